@@ -1,0 +1,315 @@
+//! Text kernels for AVX2. It has no masked loads, so short input is gathered without reading past it.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::{CONTROL_ESCAPES, Job, Kernel, Unit, portable::Portable, window::Window};
+
+/// A value exists only inside [`run`], or a kernel that needs more, so it proves AVX2.
+#[derive(Clone, Copy)]
+pub(super) struct Avx2(());
+
+pub(super) fn is_available() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("popcnt")
+        && is_x86_feature_detected!("lzcnt")
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt")]
+pub(super) fn run<J: Job>(job: J) -> J::Output {
+    job.run(Avx2(()))
+}
+
+/// Looked up by a byte's low four bits, this gives the byte back only for `\bfnt`; `"` and `r`
+/// share their low bits with `b` and are compared on their own.
+const ESCAPE_LETTERS: [u8; 16] = *b"\x01\0b\0t\0f\0\0\0\0\0\\\0n\0";
+
+/// For four code points in 32-bit lanes, the shuffle that packs their bytes together. The index
+/// holds each lane's length less one, in two bits.
+static PACK: [[u8; 16]; 256] = {
+    let mut table = [[0; 16]; 256];
+    let mut lengths = 0;
+    while lengths < 256 {
+        let (mut source, mut target) = (0, 0);
+        while source < 16 {
+            if source % 4 <= (lengths >> (source / 4 * 2)) & 3 {
+                table[lengths][target] = source as u8;
+                target += 1;
+            }
+            source += 1;
+        }
+        lengths += 1;
+    }
+    table
+};
+
+impl Avx2 {
+    /// # Safety
+    /// The processor has what [`is_available`] checks.
+    #[inline(always)]
+    pub unsafe fn new() -> Self {
+        Self(())
+    }
+
+    #[inline(always)]
+    fn load(self, bytes: &[u8; 32]) -> __m256i {
+        // SAFETY: `self` proves AVX2, and the reference covers the 32 bytes.
+        unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
+    }
+
+    /// Appends the first `length` of the 32 bytes.
+    #[inline(always)]
+    fn append(self, bytes: __m256i, length: usize, out: &mut Vec<u8>) {
+        out.reserve(32);
+        // SAFETY: `self` proves AVX2; 32 bytes were reserved and are written before the length grows.
+        unsafe {
+            _mm256_storeu_si256(out.as_mut_ptr().add(out.len()).cast(), bytes);
+            out.set_len(out.len() + length.min(32));
+        }
+    }
+
+    #[inline(always)]
+    fn equal(self, bytes: __m256i, byte: u8) -> u32 {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte as i8))) as u32 }
+    }
+
+    /// The controls and, with `ASCII`, the bytes above 0x7E.
+    #[inline(always)]
+    fn forbidden<const ASCII: bool>(self, bytes: __m256i) -> u32 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            _mm256_movemask_epi8(if ASCII {
+                _mm256_cmpgt_epi8(_mm256_set1_epi8(0x21), _mm256_add_epi8(bytes, _mm256_set1_epi8(1)))
+            } else {
+                _mm256_cmpeq_epi8(_mm256_min_epu8(bytes, _mm256_set1_epi8(0x1F)), bytes)
+            }) as u32
+        }
+    }
+
+    #[inline(always)]
+    fn special<const ASCII: bool>(self, bytes: __m256i) -> u32 {
+        self.equal(bytes, b'"') | self.equal(bytes, b'\\') | self.forbidden::<ASCII>(bytes)
+    }
+
+    #[inline(always)]
+    fn short_escapes(self, bytes: __m256i) -> u32 {
+        // SAFETY: `self` proves AVX2, and the table has 16 bytes.
+        let letters = unsafe {
+            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(ESCAPE_LETTERS.as_ptr().cast()));
+            _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_shuffle_epi8(table, bytes), bytes)) as u32
+        };
+        letters | self.equal(bytes, b'"') | self.equal(bytes, b'r')
+    }
+
+    /// Copies up to 32 bytes as two overlapping halves of `N`, if none needs an escape.
+    #[inline(always)]
+    fn copy_halves<const ASCII: bool, const N: usize>(self, text: &[u8], out: &mut Vec<u8>) -> bool {
+        let (Some(head), Some(tail)) = (text.first_chunk::<N>(), text.last_chunk::<N>()) else { return false };
+        let (mut low, mut high) = ([b' '; 16], [b' '; 16]);
+        low[..N].copy_from_slice(head);
+        high[..N].copy_from_slice(tail);
+        // SAFETY: `self` proves AVX2, and both halves have 16 bytes.
+        let both = unsafe { _mm256_loadu2_m128i(high.as_ptr().cast(), low.as_ptr().cast()) };
+        if self.special::<ASCII>(both) != 0 {
+            return false;
+        }
+        let tail_start = out.len() + text.len() - N;
+        out.extend_from_slice(head);
+        out.truncate(tail_start);
+        out.extend_from_slice(tail);
+        true
+    }
+
+    /// Spells eight code points, or returns false if one needs `\u`.
+    #[inline(always)]
+    fn encode_eight<const ASCII: bool>(self, points: __m256i, out: &mut Vec<u8>) -> bool {
+        out.reserve(48);
+        // SAFETY: `self` proves AVX2 and BMI2. Each table load covers one whole table or row. The
+        // two stores write at most 32 of the reserved bytes, and the length grows by those in use.
+        unsafe {
+            macro_rules! all {
+                ($value:expr) => {
+                    _mm256_set1_epi32($value as u32 as i32)
+                };
+            }
+            let is_control = _mm256_cmpgt_epi32(all!(0x20), points);
+            let letters = _mm256_broadcastsi128_si256(_mm_loadu_si128(CONTROL_ESCAPES.as_ptr().cast()));
+            let letter =
+                _mm256_shuffle_epi8(letters, _mm256_or_si256(_mm256_min_epu32(points, all!(15)), all!(0x8080_8000u32)));
+            let is_surrogate = _mm256_cmpeq_epi32(_mm256_srli_epi32::<11>(points), all!(0xD800 >> 11));
+            let highest = all!(if ASCII { 0x7E } else { 0x10FFFF });
+            let in_range = _mm256_cmpeq_epi32(_mm256_min_epu32(points, highest), points);
+            let is_rare = _mm256_and_si256(is_control, _mm256_cmpeq_epi32(letter, all!(b'u')));
+            if _mm256_movemask_epi8(_mm256_andnot_si256(_mm256_or_si256(is_rare, is_surrogate), in_range)) != -1 {
+                return false;
+            }
+            let is_quoted =
+                _mm256_or_si256(_mm256_cmpeq_epi32(points, all!(b'"')), _mm256_cmpeq_epi32(points, all!(b'\\')));
+            let is_escaped = _mm256_or_si256(is_control, is_quoted);
+            let escape =
+                _mm256_or_si256(_mm256_slli_epi32::<8>(_mm256_blendv_epi8(points, letter, is_control)), all!(b'\\'));
+
+            // Lay out the four-byte form, then shift away the bytes that a shorter form lacks.
+            let two = _mm256_cmpgt_epi32(points, all!(0x7F));
+            let three = _mm256_cmpgt_epi32(points, all!(0x7FF));
+            let four = _mm256_cmpgt_epi32(points, all!(0xFFFF));
+            let sextets = _mm256_and_si256(
+                _mm256_or_si256(
+                    _mm256_or_si256(
+                        _mm256_srli_epi32::<18>(points),
+                        _mm256_and_si256(_mm256_srli_epi32::<4>(points), all!(0x3F00)),
+                    ),
+                    _mm256_or_si256(
+                        _mm256_and_si256(_mm256_slli_epi32::<10>(points), all!(0x3F_0000)),
+                        _mm256_slli_epi32::<24>(points),
+                    ),
+                ),
+                all!(0x3F3F_3F07),
+            );
+            let markers = _mm256_blendv_epi8(
+                _mm256_blendv_epi8(all!(0x80C0_0000u32), all!(0x8080_E000u32), three),
+                all!(0x8080_80F0u32),
+                four,
+            );
+            let shift = _mm256_slli_epi32::<3>(_mm256_add_epi32(all!(2), _mm256_add_epi32(three, four)));
+            let utf8 = _mm256_srlv_epi32(_mm256_or_si256(sextets, markers), shift);
+            let spelled = _mm256_blendv_epi8(_mm256_blendv_epi8(points, escape, is_escaped), utf8, two);
+
+            let longer = _mm256_or_si256(two, is_escaped);
+            let mut lengths = 0;
+            for lanes in [longer, three, four] {
+                lengths += _mm256_movemask_epi8(lanes) as u32 & 0x1111_1111;
+            }
+            let rows = _pext_u32(lengths, 0x3333_3333) as usize;
+            let order = _mm256_loadu2_m128i(PACK[rows >> 8 & 255].as_ptr().cast(), PACK[rows & 255].as_ptr().cast());
+            let packed = _mm256_shuffle_epi8(spelled, order);
+            // The multiplication sums the four lengths of each half.
+            let sums = u64::from(lengths) * 0x1111;
+            let (first, second) = (4 + (sums >> 12 & 15) as usize, 4 + (sums >> 28 & 15) as usize);
+            let target = out.as_mut_ptr().add(out.len());
+            _mm_storeu_si128(target.cast(), _mm256_castsi256_si128(packed));
+            _mm_storeu_si128(target.add(first).cast(), _mm256_extracti128_si256::<1>(packed));
+            out.set_len(out.len() + first + second);
+        }
+        true
+    }
+}
+
+impl Kernel for Avx2 {
+    #[inline(always)]
+    fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
+        let mut at = 0;
+        while let Some(chunk) = text[at..].first_chunk() {
+            let bytes = self.load(chunk);
+            let special = self.special::<ASCII>(bytes);
+            if special == 0 {
+                self.append(bytes, 32, out);
+                at += 32;
+                continue;
+            }
+            let plain = special.trailing_zeros() as usize;
+            self.append(bytes, plain, out);
+            at += plain;
+            let byte = text[at];
+            let letter = CONTROL_ESCAPES.get(usize::from(byte)).copied().unwrap_or(byte);
+            if letter == b'u' || letter > 0x7E {
+                return at;
+            }
+            out.extend_from_slice(&[b'\\', letter]);
+            at += 1;
+        }
+        let rest = &text[at..];
+        let is_copied = match rest.len() {
+            16.. => self.copy_halves::<ASCII, 16>(rest, out),
+            8.. => self.copy_halves::<ASCII, 8>(rest, out),
+            4.. => self.copy_halves::<ASCII, 4>(rest, out),
+            2.. => self.copy_halves::<ASCII, 2>(rest, out),
+            _ => rest.is_empty() || self.copy_halves::<ASCII, 1>(rest, out),
+        };
+        if is_copied { text.len() } else { at + Portable.escape::<ASCII>(rest, out) }
+    }
+
+    #[inline(always)]
+    fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize {
+        let mut at = 0;
+        while let Some(units) = text[at..].first_chunk::<8>() {
+            // SAFETY: `self` proves AVX2, and each load covers exactly the eight units.
+            let points = unsafe {
+                match size_of::<T>() {
+                    1 => _mm256_cvtepu8_epi32(_mm_loadl_epi64(units.as_ptr().cast())),
+                    2 => _mm256_cvtepu16_epi32(_mm_loadu_si128(units.as_ptr().cast())),
+                    _ => _mm256_loadu_si256(units.as_ptr().cast()),
+                }
+            };
+            if !self.encode_eight::<ASCII>(points, out) {
+                break;
+            }
+            at += 8;
+        }
+        at + Portable.encode::<ASCII, T>(&text[at..text.len().min(at + 8)], out)
+    }
+
+    #[inline(always)]
+    fn copy_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> usize {
+        let mut at = 0;
+        while let Some([low, high]) = json[at..].as_chunks().0.first_chunk() {
+            let (low, high) = (self.load(low), self.load(high));
+            macro_rules! both {
+                ($bytes:ident => $mask:expr) => {
+                    u64::from({
+                        let $bytes = low;
+                        $mask
+                    }) | u64::from({
+                        let $bytes = high;
+                        $mask
+                    }) << 32
+                };
+            }
+            let window = Window {
+                quotes: both!(bytes => self.equal(bytes, b'"')),
+                backslashes: both!(bytes => self.equal(bytes, b'\\')),
+                forbidden: both!(bytes => self.forbidden::<ASCII>(bytes)),
+                short_escapes: both!(bytes => self.short_escapes(bytes)),
+            };
+            let (length, stops) = window.canonical_prefix();
+            let end = out.len() + length;
+            self.append(low, 32, out);
+            self.append(high, 32, out);
+            out.truncate(end);
+            at += length;
+            if stops {
+                return at;
+            }
+        }
+        at + Portable.copy_literal::<ASCII>(&json[at..], out)
+    }
+
+    #[inline(always)]
+    fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize> {
+        let bytes = self.load(json.first_chunk()?);
+        let special = self.special::<ASCII>(bytes) & !1;
+        let first = special & special.wrapping_neg();
+        if first & self.equal(bytes, b'"') == 0 {
+            return None;
+        }
+        let length = special.trailing_zeros() as usize + 1;
+        self.append(bytes, length, out);
+        Some(length)
+    }
+
+    #[inline(always)]
+    fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
+        match source[start..].as_chunks().0.first_chunk() {
+            Some([low, high]) if end - start <= 64 => {
+                let length = out.len() + end - start;
+                self.append(self.load(low), 32, out);
+                self.append(self.load(high), 32, out);
+                out.truncate(length);
+            }
+            _ => out.extend_from_slice(&source[start..end]),
+        }
+    }
+}

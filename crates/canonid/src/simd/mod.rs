@@ -1,0 +1,142 @@
+//! The text kernels, and the run-time choice between them.
+//!
+//! A kernel handles a prefix of its input and says how much that was; the caller's plain code
+//! spells the next character and asks again. So a kernel may always stop early, and the rare
+//! cases are written once.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod window;
+
+use std::sync::atomic::{AtomicU8, Ordering};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Portable,
+    Avx2,
+    Avx512,
+}
+
+const LEVELS: [Level; 3] = [Level::Portable, Level::Avx2, Level::Avx512];
+
+impl Level {
+    fn is_available(self) -> bool {
+        match self {
+            Self::Portable => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => avx2::is_available(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => avx2::is_available() && avx512::is_available(),
+            #[cfg(not(target_arch = "x86_64"))]
+            _ => false,
+        }
+    }
+}
+
+/// A set of kernels that this processor can run. All give the same IDs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backend(Level);
+
+impl Backend {
+    /// The plain code, which runs anywhere.
+    pub const PORTABLE: Self = Self(Level::Portable);
+
+    /// Every back end that this processor can run, slowest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        LEVELS.into_iter().filter(|level| level.is_available()).map(Self)
+    }
+
+    /// The one that `CANONID_BACKEND` names if this processor can run it, else the fastest.
+    pub fn chosen() -> Self {
+        // An atomic rather than a lock, which another thread could hold during a fork.
+        static CHOSEN: AtomicU8 = AtomicU8::new(u8::MAX);
+        if let Some(&level) = LEVELS.get(usize::from(CHOSEN.load(Ordering::Relaxed))) {
+            return Self(level);
+        }
+        let wanted = std::env::var("CANONID_BACKEND").unwrap_or_default();
+        let named = Self::available().find(|backend| backend.name() == wanted);
+        let chosen = named.or_else(|| Self::available().last()).unwrap_or(Self::PORTABLE);
+        CHOSEN.store(chosen.0 as u8, Ordering::Relaxed);
+        chosen
+    }
+
+    /// `portable`, `avx2` or `avx512`.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Portable => "portable",
+            Level::Avx2 => "avx2",
+            Level::Avx512 => "avx512",
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn has_avx512(self) -> bool {
+        self.0 == Level::Avx512
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn has_sha(self) -> bool {
+        self.0 >= Level::Avx2 && is_x86_feature_detected!("sha")
+    }
+
+    /// Runs `job` compiled for this back end's instructions.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(crate) fn run<J: Job>(self, job: J) -> J::Output {
+        match self.0 {
+            // SAFETY: a `Backend` is only made for a level that is available.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe { avx512::run(job) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { avx2::run(job) },
+            _ => portable::run(job),
+        }
+    }
+}
+
+/// Work that is compiled once per kernel. `run` must be `#[inline(always)]`, as must everything
+/// between it and the kernel's methods, or the vector instructions become calls.
+pub(crate) trait Job {
+    type Output;
+    fn run<K: Kernel>(self, kernel: K) -> Self::Output;
+}
+
+/// One code point of a fixed-width string.
+pub(crate) trait Unit: Copy + Into<u32> {}
+impl Unit for u8 {}
+impl Unit for u16 {}
+impl Unit for u32 {}
+
+/// With `ASCII`, each method also stops at the first character above U+007E.
+pub(crate) trait Kernel: Copy {
+    /// Appends the canonical spelling of a prefix of UTF-8 `text`, and returns the prefix's length.
+    fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize;
+
+    /// The same for fixed-width code points. It stops at a surrogate.
+    fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize;
+
+    /// Appends the canonical spelling of a prefix of `json`, which starts inside a string literal.
+    /// It stops at the closing quote, and never inside an escape.
+    fn copy_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> usize;
+
+    /// If `json` starts with a short string literal without escapes, appends it, quotes included,
+    /// and returns its length.
+    fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize>;
+
+    /// Appends `source[start..end]`. It may read on to the end of `source`.
+    fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>);
+}
+
+/// The letter after the backslash for each character below U+0020; `u` means `\u00XX`.
+pub(crate) const CONTROL_ESCAPES: [u8; 32] = *b"uuuuuuuubtnufruuuuuuuuuuuuuuuuuu";
+
+/// Whether `point` is spelled as itself.
+#[inline(always)]
+pub(crate) fn is_plain<const ASCII: bool>(point: u32) -> bool {
+    point >= 0x20 && point != u32::from(b'"') && point != u32::from(b'\\') && !(ASCII && point > 0x7E)
+}
