@@ -1,0 +1,61 @@
+"""The identity function for data: the same content gets the same ID, and different content never does."""
+
+from canonid._native import (
+    BACKEND,
+    MAX_DEPTH,
+    __version__,
+    canonical_json,
+    content_id,
+    content_id_json,
+    content_ids,
+    content_json,
+    digest_of,
+    normalize_text,
+)
+
+# Importing `typing` for this name alone would take longer than the rest of the package.
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstorableResult, sample
+    from canonid._data import assign_split, dedup, row_ids, row_splits
+
+_LAZY = {
+    "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstorableResult", "sample"),
+    "_data": ("assign_split", "dedup", "row_ids", "row_splits"),
+}
+
+__all__ = [
+    "BACKEND",
+    "MAX_DEPTH",
+    "Proxy",
+    "ReplayMiss",
+    "Store",
+    "StoreError",
+    "UnstorableResult",
+    "__version__",
+    "assign_split",
+    "canonical_json",
+    "content_id",
+    "content_id_json",
+    "content_ids",
+    "content_json",
+    "dedup",
+    "digest_of",
+    "normalize_text",
+    "row_ids",
+    "row_splits",
+    "sample",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY.items():
+            if name in names:
+                value = globals()[name] = getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,254 @@
+//! Reading CPython objects in place, without running any of their methods.
+//!
+//! A [`Raw`] owns no reference. It is sound only while something keeps its object alive, and the
+//! walker guarantees that in one of two ways: either no Python code runs and the GIL is not released
+//! until the walk ends, so nothing can change; or it holds a reference to every object it is inside.
+#![allow(unsafe_code)]
+
+use std::{marker::PhantomData, ptr, slice};
+
+use canonid::{Id, Text};
+use pyo3::{ffi, prelude::*, types::PyString};
+
+/// A borrowed object. See the module's note for when it is valid.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Raw<'py>(*mut ffi::PyObject, PhantomData<Python<'py>>);
+
+/// The built-in type that an object is, or derives from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Builtin {
+    None,
+    Bool(bool),
+    Int,
+    Float,
+    Str,
+    List,
+    Tuple,
+    Dict,
+    Other,
+}
+
+impl<'py> From<&Bound<'py, PyAny>> for Raw<'py> {
+    #[inline(always)]
+    fn from(object: &Bound<'py, PyAny>) -> Self {
+        Self(object.as_ptr(), PhantomData)
+    }
+}
+
+impl<'py> Raw<'py> {
+    /// A new reference to the object.
+    #[inline(always)]
+    pub fn bound(self) -> Bound<'py, PyAny> {
+        // SAFETY: `'py` proves that the thread is attached, and the object is alive.
+        unsafe { Bound::from_borrowed_ptr(Python::assume_attached(), self.0) }
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
+    #[inline(always)]
+    pub fn reference_count(self) -> isize {
+        // SAFETY: the object is alive.
+        unsafe { ffi::Py_REFCNT(self.0) }
+    }
+
+    #[inline(always)]
+    fn class(self) -> *mut ffi::PyTypeObject {
+        // SAFETY: the object is alive.
+        unsafe { (*self.0).ob_type }
+    }
+
+    #[inline(always)]
+    fn has_flag(self, flag: std::ffi::c_ulong) -> bool {
+        // SAFETY: an object keeps its type alive.
+        unsafe { ffi::PyType_HasFeature(self.class(), flag) != 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_exact_str(self) -> bool {
+        self.class() == &raw mut ffi::PyUnicode_Type
+    }
+
+    /// The exact type, common ones first. A subclass is `Other`.
+    #[inline(always)]
+    pub fn exact(self) -> Builtin {
+        let class = self.class();
+        // SAFETY: these only take the addresses of singletons.
+        let (none, truth) = unsafe { (ffi::Py_None(), ffi::Py_True()) };
+        if self.is_exact_str() {
+            Builtin::Str
+        } else if class == &raw mut ffi::PyLong_Type {
+            Builtin::Int
+        } else if class == &raw mut ffi::PyFloat_Type {
+            Builtin::Float
+        } else if class == &raw mut ffi::PyDict_Type {
+            Builtin::Dict
+        } else if class == &raw mut ffi::PyList_Type {
+            Builtin::List
+        } else if class == &raw mut ffi::PyBool_Type {
+            Builtin::Bool(self.0 == truth)
+        } else if self.0 == none {
+            Builtin::None
+        } else if class == &raw mut ffi::PyTuple_Type {
+            Builtin::Tuple
+        } else {
+            Builtin::Other
+        }
+    }
+
+    /// The built-in type whose storage the object has.
+    pub fn base(self) -> Builtin {
+        let flags = [
+            (ffi::Py_TPFLAGS_UNICODE_SUBCLASS, Builtin::Str),
+            (ffi::Py_TPFLAGS_LONG_SUBCLASS, Builtin::Int),
+            (ffi::Py_TPFLAGS_LIST_SUBCLASS, Builtin::List),
+            (ffi::Py_TPFLAGS_TUPLE_SUBCLASS, Builtin::Tuple),
+        ];
+        match self.exact() {
+            Builtin::Other if self.is_dict() => Builtin::Dict,
+            Builtin::Other if self.float().is_some() => Builtin::Float,
+            Builtin::Other => flags.iter().find(|(flag, _)| self.has_flag(*flag)).map_or(Builtin::Other, |base| base.1),
+            exact => exact,
+        }
+    }
+
+    #[inline(always)]
+    fn is_dict(self) -> bool {
+        #[cfg(Py_3_15)]
+        // SAFETY: the object is alive.
+        if !self.has_flag(ffi::Py_TPFLAGS_DICT_SUBCLASS) && unsafe { ffi::PyFrozenDict_Check(self.0) } != 0 {
+            return true;
+        }
+        self.has_flag(ffi::Py_TPFLAGS_DICT_SUBCLASS)
+    }
+
+    /// The value of a float.
+    #[inline(always)]
+    pub fn float(self) -> Option<f64> {
+        // SAFETY: the type is checked before the value is read.
+        unsafe { (ffi::PyFloat_Check(self.0) != 0).then(|| ffi::PyFloat_AS_DOUBLE(self.0)) }
+    }
+
+    /// The value of an int that fits.
+    #[inline(always)]
+    pub fn integer(self) -> Option<i64> {
+        if !self.has_flag(ffi::Py_TPFLAGS_LONG_SUBCLASS) {
+            return None;
+        }
+        let mut overflow = 0;
+        // SAFETY: on an int this reads the digits, and neither fails nor calls `__index__`.
+        let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(self.0, &mut overflow) };
+        (overflow == 0).then_some(value)
+    }
+
+    /// An int as `hex` spells it. Unlike the decimal form, that ignores the interpreter's digit limit.
+    pub fn hex_digits(self) -> PyResult<String> {
+        let object = self.bound();
+        // SAFETY: the call returns a new reference or sets an error; on an int it runs no method.
+        unsafe { Bound::from_owned_ptr_or_err(object.py(), ffi::PyNumber_ToBase(self.0, 16)) }?.extract()
+    }
+
+    /// The characters of a str, where they lie. Asking for UTF-8 would leave a copy on the object.
+    #[inline(always)]
+    pub fn text(self) -> Option<Text<'py>> {
+        if !self.is_exact_str() && !self.has_flag(ffi::Py_TPFLAGS_UNICODE_SUBCLASS) {
+            return None;
+        }
+        // SAFETY: the object is a str, so it is immutable and holds `length` units of its kind.
+        // Only a compact ASCII string has its data right after the smallest header, and ASCII is UTF-8.
+        unsafe {
+            if ffi::PyUnicode_READY(self.0) != 0 {
+                ffi::PyErr_Clear();
+                return None;
+            }
+            let (data, length) = (ffi::PyUnicode_DATA(self.0), ffi::PyUnicode_GET_LENGTH(self.0) as usize);
+            Some(if data == self.0.cast::<ffi::PyASCIIObject>().add(1).cast() {
+                Text::Utf8(str::from_utf8_unchecked(slice::from_raw_parts(data.cast(), length)))
+            } else {
+                match ffi::PyUnicode_KIND(self.0) {
+                    ffi::PyUnicode_1BYTE_KIND => Text::Latin1(slice::from_raw_parts(data.cast(), length)),
+                    ffi::PyUnicode_2BYTE_KIND => Text::Ucs2(slice::from_raw_parts(data.cast(), length)),
+                    _ => Text::Ucs4(slice::from_raw_parts(data.cast(), length)),
+                }
+            })
+        }
+    }
+
+    /// The hash that an exact str has cached, as every dict key has; 0 for anything else.
+    #[inline(always)]
+    pub fn cached_hash(self) -> u64 {
+        // SAFETY: every str starts with this header.
+        if self.is_exact_str() { unsafe { (*self.0.cast::<ffi::PyASCIIObject>()).hash as u64 } } else { 0 }
+    }
+
+    /// The elements of a list or tuple, and none for anything else. The slice lasts only until
+    /// Python code runs.
+    #[inline(always)]
+    fn elements(&self) -> &[*mut ffi::PyObject] {
+        // SAFETY: each layout is read only after its type check, and holds `ob_size` elements.
+        unsafe {
+            let first = if self.has_flag(ffi::Py_TPFLAGS_LIST_SUBCLASS) {
+                (*self.0.cast::<ffi::PyListObject>()).ob_item
+            } else if self.has_flag(ffi::Py_TPFLAGS_TUPLE_SUBCLASS) {
+                (&raw mut (*self.0.cast::<ffi::PyTupleObject>()).ob_item).cast()
+            } else {
+                ptr::null_mut()
+            };
+            if first.is_null() { &[] } else { slice::from_raw_parts(first, ffi::Py_SIZE(self.0) as usize) }
+        }
+    }
+
+    /// The length of a list or tuple.
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        self.elements().len()
+    }
+
+    /// An element of a list or tuple, if it still has one there.
+    #[inline(always)]
+    pub fn element(self, index: usize) -> Option<Self> {
+        self.elements().get(index).filter(|element| !element.is_null()).map(|&element| Self(element, PhantomData))
+    }
+
+    /// Calls `visit`, which must run no Python code, with each key and value in a dict's storage.
+    #[inline(always)]
+    pub fn for_each_entry(self, mut visit: impl FnMut(Self, Self)) {
+        if !self.is_dict() {
+            return;
+        }
+        let (mut position, mut key, mut value) = (0, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the object is a dict, and it cannot change between the calls.
+        unsafe {
+            for _ in 0..(*self.0.cast::<ffi::PyDictObject>()).ma_used {
+                if ffi::PyDict_Next(self.0, &mut position, &mut key, &mut value) == 0 {
+                    break;
+                }
+                visit(Self(key, PhantomData), Self(value, PhantomData));
+            }
+        }
+    }
+
+    /// Asks the processor to start loading the object.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(self.0.cast());
+        }
+    }
+}
+
+/// An ID as a str, built in place.
+#[inline]
+pub fn hex_string<'py>(py: Python<'py>, id: &Id) -> PyResult<Bound<'py, PyString>> {
+    let digits = id.hex();
+    // SAFETY: the new str is ASCII with room for 64 characters, and nobody else has seen it yet.
+    unsafe {
+        let string = Bound::from_owned_ptr_or_err(py, ffi::PyUnicode_New(64, 127))?;
+        ffi::PyUnicode_DATA(string.as_ptr()).cast::<[u8; 64]>().write(digits);
+        Ok(string.cast_into_unchecked())
+    }
+}

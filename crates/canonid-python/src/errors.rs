@@ -1,0 +1,20 @@
+//! Refusals as Python exceptions.
+
+use canonid::{Error, ErrorKind};
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    prelude::*,
+};
+
+/// A TypeError or ValueError with a `path` attribute, and `index` for a value of a batch.
+#[cold]
+pub fn to_python(py: Python<'_>, error: Error) -> PyErr {
+    let exception = match error.kind() {
+        ErrorKind::KeyNotString(_) | ErrorKind::Unsupported(_) => PyTypeError::new_err(error.to_string()),
+        _ => PyValueError::new_err(error.to_string()),
+    };
+    let value = exception.value(py);
+    let described = value.setattr("path", error.path().shortened());
+    let indexed = error.item().map_or(Ok(()), |index| value.setattr("index", index));
+    described.and(indexed).err().unwrap_or(exception)
+}

@@ -1,0 +1,44 @@
+//! Python values into the writer.
+
+mod objects;
+mod overrides;
+mod shapes;
+mod walker;
+
+use canonid::{Error, Id, Node, Profile, Writer};
+use pyo3::prelude::*;
+pub use walker::Walker;
+
+use crate::errors::to_python;
+
+/// Runs `job` with a walker. An exception raised by code that the walk called, such as a
+/// registered `reduce`, takes the place of the refusal that it was unwound as.
+#[inline]
+pub fn with_walker<'py, T>(py: Python<'py>, job: impl FnOnce(&mut Walker<'py>) -> Result<T, Error>) -> PyResult<T> {
+    Walker::with(py, |walker| job(walker).map_err(|error| walker.take_raised().unwrap_or_else(|| to_python(py, error))))
+}
+
+/// Writes a value in the writer's profile.
+#[inline]
+pub fn write(writer: &mut Writer, value: &Bound<'_, PyAny>) -> Result<(), Error> {
+    Walker::with(value.py(), |walker| walker.write(writer, value))
+}
+
+/// The ID of a value.
+#[inline]
+pub fn id(value: &Bound<'_, PyAny>, profile: Profile) -> PyResult<Id> {
+    with_walker(value.py(), |walker| Writer::with(profile, |writer| writer.id(|writer| walker.write(writer, value))))
+}
+
+/// Lends the canonical text of a value to `read`.
+pub fn with_text<T>(
+    value: &Bound<'_, PyAny>,
+    profile: Profile,
+    keep_property_order: bool,
+    read: impl FnOnce(Node) -> T,
+) -> PyResult<T> {
+    Writer::with(profile, |writer| {
+        writer.keep_property_order(keep_property_order);
+        with_walker(value.py(), |walker| writer.text(|writer| walker.write(writer, value))).map(read)
+    })
+}

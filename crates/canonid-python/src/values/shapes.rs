@@ -1,0 +1,69 @@
+//! Remembers each set of dict keys, sorted and escaped, since records repeat their keys.
+
+use std::rc::Rc;
+
+use canonid::{Profile, Result, Shape, Text};
+
+use crate::cpython::Raw;
+
+const SLOTS: usize = 2048;
+/// Larger shapes are not kept, which bounds the cache's memory.
+const KEPT_BYTES: usize = 8 << 10;
+
+pub type Entry<'py> = (Raw<'py>, Raw<'py>);
+
+pub struct Shapes {
+    slots: Box<[(u64, Option<Rc<Shape>>); SLOTS]>,
+    /// Alternates which slot of a pair is replaced.
+    victim: usize,
+}
+
+impl Default for Shapes {
+    fn default() -> Self {
+        Self { slots: Box::new([const { (0, None) }; SLOTS]), victim: 0 }
+    }
+}
+
+/// Folds one more key into the hash that picks a slot.
+#[inline(always)]
+pub fn mix(hash: u64, key: Raw) -> u64 {
+    hash.rotate_left(7).wrapping_add(key.cached_hash())
+}
+
+impl Shapes {
+    /// The shape of `entries`, whose keys are all strings. The hash only picks the slot: every key
+    /// is compared on every hit.
+    #[inline(always)]
+    pub fn get(&mut self, profile: Profile, hash: u64, entries: &[Entry]) -> Result<Rc<Shape>> {
+        let hash = hash.wrapping_add(profile as u64);
+        let first = hash as usize % SLOTS;
+        let slot = if self.slots[first].0 == hash { first } else { first ^ 1 };
+        if let (found, Some(shape)) = &self.slots[slot]
+            && *found == hash
+            && shape.len() == entries.len()
+            && shape.profile() == profile
+            && keys(entries).enumerate().all(|(index, key)| shape.has_key(index, key))
+        {
+            return Ok(shape.clone());
+        }
+        self.replace(profile, hash, entries)
+    }
+
+    #[inline(never)]
+    fn replace(&mut self, profile: Profile, hash: u64, entries: &[Entry]) -> Result<Rc<Shape>> {
+        self.victim ^= 1;
+        let slot = &mut self.slots[(hash as usize % SLOTS) ^ self.victim];
+        // An enclosing dict may still be using the old shape.
+        let mut shape = slot.1.take().filter(|old| Rc::strong_count(old) == 1).unwrap_or_default();
+        Rc::make_mut(&mut shape).rebuild(profile, keys(entries))?;
+        if shape.capacity() <= KEPT_BYTES {
+            *slot = (hash, Some(shape.clone()));
+        }
+        Ok(shape)
+    }
+}
+
+#[inline(always)]
+fn keys<'py>(entries: &[Entry<'py>]) -> impl Iterator<Item = Text<'py>> {
+    entries.iter().map(|(key, _)| key.text().unwrap_or(Text::Utf8("")))
+}

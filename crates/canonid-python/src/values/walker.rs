@@ -1,0 +1,328 @@
+//! The walk over plain JSON, and over the subclasses that `json.dumps` takes for it.
+//!
+//! With `DIGEST` false no Python code runs, so objects are only borrowed. With it true a
+//! registered `reduce` may run and change anything, so the walk holds every object it is inside.
+
+use std::cell::Cell;
+
+use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Text, Writer};
+use hashbrown::HashMap;
+use num_bigint::BigInt;
+use pyo3::prelude::*;
+
+use super::{
+    objects, overrides,
+    shapes::{self, Entry, Shapes},
+};
+use crate::cpython::{Builtin, Raw};
+
+/// Past this much text the walk looks out for shared objects, which can make a small value's
+/// text astronomically long.
+const WATCH_BYTES: usize = 2 << 20;
+/// Only objects with this much text are worth remembering.
+const SHARED_BYTES: usize = 1 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sharing {
+    Watching,
+    Measuring,
+    WithinLimit,
+}
+
+pub struct Walker<'py> {
+    shapes: Shapes,
+    /// The entries of every dict that the walk is inside.
+    entries: Vec<Entry<'py>>,
+    /// References that keep those entries alive, in a digest.
+    held: Vec<Bound<'py, PyAny>>,
+    /// Containers whose overridden methods are checked after the walk.
+    overriding: Vec<Bound<'py, PyAny>>,
+    /// The one of those that failed its check, while a second walk finds its path.
+    culprit: Option<(usize, Error)>,
+    root: Option<Raw<'py>>,
+    sharing: Sharing,
+    /// The text length of large objects seen so far, by address.
+    lengths: HashMap<usize, (usize, Bound<'py, PyAny>)>,
+    raised: Option<PyErr>,
+}
+
+/// What a thread keeps between calls: no Python object, so it can be dropped at any time.
+#[derive(Default)]
+struct Spare {
+    shapes: Shapes,
+    entries: Vec<(usize, usize)>,
+}
+
+impl<'py> Walker<'py> {
+    #[inline]
+    pub fn with<T>(_: Python<'py>, job: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local!(static SPARE: Cell<Option<Spare>> = const { Cell::new(None) });
+        let Spare { shapes, entries } = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let mut walker = Self {
+            shapes,
+            entries: recycle(entries),
+            held: Vec::new(),
+            overriding: Vec::new(),
+            culprit: None,
+            root: None,
+            sharing: Sharing::Watching,
+            lengths: HashMap::new(),
+            raised: None,
+        };
+        let result = job(&mut walker);
+        walker.entries.shrink_to(1 << 12);
+        let spare = Spare { shapes: walker.shapes, entries: recycle(walker.entries) };
+        // This fails only while the thread ends, when there is no next call.
+        let _ = SPARE.try_with(|slot| slot.set(Some(spare)));
+        result
+    }
+
+    /// Writes one whole value.
+    #[inline]
+    pub fn write(&mut self, writer: &mut Writer, value: &Bound<'py, PyAny>) -> Result<()> {
+        (self.root, self.sharing) = (Some(value.into()), Sharing::Watching);
+        let result = self.write_root(writer, value.into());
+        if result.is_err() || !self.lengths.is_empty() || !self.overriding.is_empty() {
+            return self.clean_up(result, writer.profile(), value);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn write_root(&mut self, writer: &mut Writer, root: Raw<'py>) -> Result<()> {
+        if writer.profile() == Profile::Digest {
+            self.value::<true>(writer, root)
+        } else {
+            self.value::<false>(writer, root)
+        }
+    }
+
+    #[cold]
+    fn clean_up(&mut self, result: Result<()>, profile: Profile, root: &Bound<'py, PyAny>) -> Result<()> {
+        self.entries.clear();
+        self.held.clear();
+        self.lengths.clear();
+        let overriding = std::mem::take(&mut self.overriding);
+        result?;
+        for container in &overriding {
+            if let Err(error) = overrides::check(container) {
+                self.culprit = Some((Raw::from(container).address(), error.clone()));
+                let located = self.measure(profile, root.into()).err();
+                self.culprit = None;
+                return self.clean_up(Err(located.unwrap_or(error)), profile, root);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops the walk with a Python exception.
+    #[cold]
+    pub fn raise(&mut self, exception: PyErr) -> Error {
+        let error = ErrorKind::Invalid("reading the value raised an exception".into()).into();
+        self.raised = Some(exception);
+        error
+    }
+
+    pub fn take_raised(&mut self) -> Option<PyErr> {
+        self.raised.take()
+    }
+
+    #[inline(always)]
+    pub fn value<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        match value.exact() {
+            Builtin::Str => match value.text() {
+                Some(text @ Text::Utf8(ascii)) if ascii.len() < WATCH_BYTES / 64 => writer.string(text),
+                _ => self.large::<DIGEST>(writer, value),
+            },
+            Builtin::Int => self.integer(writer, value),
+            Builtin::Float => writer.float(value.float().unwrap_or(f64::NAN)),
+            Builtin::Bool(truth) => writer.bool(truth),
+            Builtin::None => writer.null(),
+            _ => self.large::<DIGEST>(writer, value),
+        }
+    }
+
+    /// Writes a value whose text may be long.
+    #[inline(never)]
+    fn large<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        let _held = DIGEST.then(|| value.bound());
+        let is_watched = writer.length() >= WATCH_BYTES && self.sharing != Sharing::WithinLimit;
+        if is_watched && value.reference_count() > 1 + isize::from(DIGEST) {
+            return self.shared::<DIGEST>(writer, value);
+        }
+        match value.exact() {
+            Builtin::Dict => self.dict::<DIGEST>(writer, value),
+            Builtin::List => self.list::<DIGEST>(writer, value),
+            _ => self.uncommon::<DIGEST>(writer, value),
+        }
+    }
+
+    #[inline(never)]
+    fn uncommon<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        let (exact, base) = (value.exact(), value.base());
+        if DIGEST && matches!(exact, Builtin::Other | Builtin::Tuple) {
+            return objects::write(self, writer, &value.bound());
+        }
+        if exact != base
+            && matches!(base, Builtin::Dict | Builtin::List | Builtin::Tuple)
+            && overrides::has_override(value)
+        {
+            if let Some((_, error)) = self.culprit.take_if(|(address, _)| *address == value.address()) {
+                return Err(error);
+            }
+            self.overriding.push(value.bound());
+        }
+        self.storage::<DIGEST>(writer, value)
+    }
+
+    /// Writes what the built-in base of `value` holds.
+    pub fn storage<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        match (value.base(), value.text()) {
+            (_, Some(text)) => writer.string(text),
+            (Builtin::Int, _) => self.integer(writer, value),
+            (Builtin::Float, _) => writer.float(value.float().unwrap_or(f64::NAN)),
+            (Builtin::Dict, _) => self.dict::<DIGEST>(writer, value),
+            (Builtin::List | Builtin::Tuple, _) => self.list::<DIGEST>(writer, value),
+            _ => Err(ErrorKind::Unsupported(format!(
+                "{} is not JSON; convert it, or use digest_of, which takes other types",
+                objects::type_name(&value.bound())
+            ))
+            .into()),
+        }
+    }
+
+    #[cold]
+    fn shared<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        match (self.lengths.get(&value.address()), self.root) {
+            (Some(&(length, _)), _) if self.sharing == Sharing::Measuring => return writer.skip(length),
+            (Some(_), Some(root)) => {
+                // Any other refusal is left for this walk to reach, so that its path comes out right.
+                let (entries, held) = (self.entries.len(), self.held.len());
+                let measured = self.measure(writer.profile(), root);
+                self.entries.truncate(entries);
+                self.held.truncate(held);
+                if self.raised.is_some() || measured.is_err_and(|error| *error.kind() == ErrorKind::TooLarge) {
+                    return Err(ErrorKind::TooLarge.into());
+                }
+            }
+            _ => {}
+        }
+        let before = writer.length();
+        self.uncommon::<DIGEST>(writer, value)?;
+        if writer.length() >= before + SHARED_BYTES {
+            self.lengths.insert(value.address(), (writer.length() - before, value.bound()));
+        }
+        Ok(())
+    }
+
+    /// Checks the limits of a whole value, visiting each large shared object once.
+    fn measure(&mut self, profile: Profile, root: Raw<'py>) -> Result<()> {
+        self.sharing = Sharing::Measuring;
+        let measured = Writer::new(profile).id(|writer| {
+            writer.only_count();
+            self.write_root(writer, root)
+        });
+        self.sharing = Sharing::WithinLimit;
+        measured.map(drop)
+    }
+
+    #[inline(always)]
+    fn integer(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        match value.integer() {
+            Some(small) => writer.integer(small),
+            None => self.big_integer(writer, value),
+        }
+    }
+
+    #[inline(never)]
+    fn big_integer(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        let hex = value.hex_digits().map_err(|exception| self.raise(exception))?.replacen("0x", "", 1);
+        // Decimal needs at least as many digits, and converting takes quadratic time.
+        let number =
+            BigInt::parse_bytes(hex.as_bytes().get(..hex.len().min(MAX_INTEGER_DIGITS)).unwrap_or_default(), 16);
+        match number.filter(|_| hex.len() <= MAX_INTEGER_DIGITS) {
+            Some(number) => writer.big_integer(&number.to_string()),
+            None => Err(ErrorKind::IntegerTooLong.into()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn list<const DIGEST: bool>(&mut self, writer: &mut Writer, list: Raw<'py>) -> Result<()> {
+        writer.array(list.length(), |writer, index| match list.element(index) {
+            Some(element) => self.value::<DIGEST>(writer, element),
+            None => Err(ErrorKind::Invalid("the list changed size while it was read".into()).into()),
+        })
+    }
+
+    #[inline(always)]
+    fn dict<const DIGEST: bool>(&mut self, writer: &mut Writer, dict: Raw<'py>) -> Result<()> {
+        self.object::<DIGEST>(writer, |entries| dict.for_each_entry(|key, value| entries.push((key, value))))
+    }
+
+    /// Writes a mapping whose entries `gather` appends.
+    #[inline(always)]
+    pub fn object<const DIGEST: bool>(
+        &mut self,
+        writer: &mut Writer,
+        gather: impl FnOnce(&mut Vec<Entry<'py>>),
+    ) -> Result<()> {
+        let (first, first_held) = (self.entries.len(), self.held.len());
+        gather(&mut self.entries);
+        let (mut hash, mut has_plain_keys) = (0, true);
+        for &(key, value) in &self.entries[first..] {
+            value.prefetch();
+            hash = shapes::mix(hash, key);
+            has_plain_keys &= key.is_exact_str();
+            if DIGEST {
+                self.held.push(value.bound());
+            }
+        }
+        if has_plain_keys || !DIGEST && self.check_keys(first)? {
+            let shape = self.shapes.get(writer.profile(), hash, &self.entries[first..])?;
+            writer.object(&shape, |writer, index| self.value::<DIGEST>(writer, self.entries[first + index].1))?;
+        } else {
+            self.pairs(writer, first)?;
+        }
+        self.entries.truncate(first);
+        if DIGEST {
+            self.held.truncate(first_held);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_keys(&self, first: usize) -> Result<bool> {
+        match self.entries[first..].iter().find(|(key, _)| key.text().is_none()) {
+            Some((key, _)) => Err(ErrorKind::KeyNotString(objects::type_name(&key.bound())).into()),
+            None => Ok(true),
+        }
+    }
+
+    #[cold]
+    fn pairs(&mut self, writer: &mut Writer, first: usize) -> Result<()> {
+        self.held.extend(self.entries[first..].iter().map(|(key, _)| key.bound()));
+        writer.begin_object()?;
+        for index in first..self.entries.len() {
+            let (key, value) = self.entries[index];
+            writer.any_key(|writer| self.value::<true>(writer, key)).map_err(|error| error.under(Segment::Each))?;
+            self.value::<true>(writer, value).map_err(|error| error.under(segment_for(key)))?;
+        }
+        writer.end_object()
+    }
+}
+
+/// The step to the value under `key`.
+pub fn segment_for(key: Raw) -> Segment {
+    match (key.exact(), key.text(), key.integer().and_then(|index| index.try_into().ok())) {
+        (Builtin::Str, Some(name), _) => Segment::Key(name.lossy().into_owned()),
+        (Builtin::Int, _, Some(index)) => Segment::Index(index),
+        _ => Segment::Each,
+    }
+}
+
+/// An empty vector on the same allocation, which `collect` reuses for elements of the same size.
+#[inline(always)]
+fn recycle<A, B>(mut vector: Vec<A>) -> Vec<B> {
+    vector.clear();
+    vector.into_iter().filter_map(|_| None).collect()
+}
