@@ -1,0 +1,108 @@
+//! Explaining a replay miss by the recording that is most like the request.
+
+use std::fmt;
+
+use canonid::{Difference, Id, Quoted, diff};
+use rusqlite::Connection;
+
+use crate::{Call, Request, Result};
+
+/// How many differences a message lists.
+const LISTED: usize = 8;
+
+/// A request that a replay has no answer for. Its message shows paths, and no values.
+#[derive(Clone, Debug)]
+pub struct Miss {
+    /// The request's label.
+    pub name: String,
+    /// The request's key.
+    pub key: Id,
+    /// The sample that was asked for.
+    pub sample: u32,
+    /// The label and key of the most similar recording, unless the store has none.
+    pub nearest: Option<(String, Id)>,
+    /// What the request changes in that recording.
+    pub differences: Vec<Difference>,
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "no recording of {} {:.12}", Quoted::short(&self.name), self.key)?;
+        match &self.nearest {
+            None => f.write_str("; the store holds no recordings")?,
+            Some((_, key)) if *key == self.key => {
+                write!(f, " for sample {}; the same request is recorded, but not with that many repeats", self.sample)?;
+            }
+            Some((name, key)) => {
+                write!(f, "; the nearest is {} {key:.12}, which differs at ", Quoted::short(name))?;
+                for (index, difference) in self.differences.iter().take(LISTED).enumerate() {
+                    let comma = if index == 0 { "" } else { ", " };
+                    write!(f, "{comma}{} ({})", difference.path.shortened(), difference.change.name())?;
+                }
+                if self.differences.len() > LISTED {
+                    write!(f, " and {} more", self.differences.len() - LISTED)?;
+                }
+            }
+        }
+        f.write_str("; run in cache mode to record it")
+    }
+}
+
+impl std::error::Error for Miss {}
+
+/// Each pair of neighbouring words flips one bit. What two texts share cancels out however long it
+/// is, so the bits in which their sketches differ count the rest.
+struct Sketch([u64; 16]);
+
+impl Sketch {
+    fn of(text: &[u8]) -> Self {
+        let (mut bits, mut previous) = ([0; 16], 0u64);
+        for word in text.split(|byte| matches!(byte, b' ' | b'"' | b',' | b'\\')).filter(|word| !word.is_empty()) {
+            let hash = word.iter().fold(0u64, |hash, &byte| hash.wrapping_mul(131).wrapping_add(byte.into()));
+            let bit = (hash ^ previous.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
+            bits[bit as usize / 64] ^= 1 << (bit % 64);
+            previous = hash;
+        }
+        Self(bits)
+    }
+
+    fn distance(&self, other: &Self) -> u32 {
+        self.0.iter().zip(other.0).map(|(a, b)| (a ^ b).count_ones()).sum()
+    }
+}
+
+/// The store's recordings, read once, so that a thousand misses do not read them a thousand times.
+#[derive(Default)]
+pub(crate) struct Sketches(Vec<Sketched>);
+
+struct Sketched {
+    id: i64,
+    key: Id,
+    name: u32,
+    sketch: Sketch,
+}
+
+impl Sketches {
+    pub fn explain(&mut self, sql: &Connection, request: &Request, sample: u32) -> Result<Miss> {
+        let mut select =
+            sql.prepare("SELECT id, key, name, request FROM calls WHERE id > ? AND reusable ORDER BY id")?;
+        let mut rows = select.query([self.0.last().map_or(0, |last| last.id)])?;
+        while let Some(row) = rows.next()? {
+            let text = |column| row.get_ref(column).map(|value| value.as_bytes().unwrap_or_default());
+            let (id, key) = (row.get(0)?, Id::from_bytes(row.get(1)?));
+            self.0.push(Sketched { id, key, name: crc32fast::hash(text(2)?), sketch: Sketch::of(text(3)?) });
+        }
+        let (key, name) = (request.key(), crc32fast::hash(request.name.as_bytes()));
+        let sketch = Sketch::of(request.text.as_bytes());
+        let rank = |other: &&Sketched| (other.key != key, other.name != name, other.sketch.distance(&sketch));
+        let nearest = self.0.iter().rev().min_by_key(rank).map(|found| Call::load(sql, found.id)).transpose()?;
+        let compare = |call: &Call| diff(call.request.node(), request.node(), request.kind.profile(), false);
+        Ok(Miss {
+            name: request.name.clone(),
+            key,
+            sample,
+            differences: nearest.as_ref().map(compare).unwrap_or_default(),
+            nearest: nearest.map(|call| (call.request.name, call.key)),
+        })
+    }
+}

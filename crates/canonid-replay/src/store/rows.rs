@@ -1,0 +1,86 @@
+//! Rows of the `calls` table. They are only ever added, so a run's log keeps its meaning.
+
+use canonid::Id;
+use rusqlite::{Connection, Row};
+
+use crate::{Answer, Error, Request, Result};
+
+/// A request and what came back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The request's key.
+    pub key: Id,
+    /// Which of that request's independent answers this is, from 0.
+    pub sample: u32,
+    /// What was asked.
+    pub request: Request,
+    /// What came back.
+    pub answer: Answer,
+}
+
+pub(crate) struct NewCall<'a> {
+    pub key: Id,
+    pub sample: u32,
+    /// Whether it is a recording, which a later request may be answered from.
+    pub is_reusable: bool,
+    pub request: &'a Request,
+    pub answer: &'a Answer,
+}
+
+impl NewCall<'_> {
+    pub fn insert(&self, sql: &Connection) -> Result<i64> {
+        let Self { key, sample, is_reusable, request: Request { kind, name, text }, answer } = self;
+        let (checksum, Answer { status, headers, body, tokens }) = (checksum(key, *sample, answer), answer);
+        let row = (key.as_bytes(), sample, is_reusable, kind, name, checksum, tokens, status, headers, body, text);
+        Ok(sql.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?)
+    }
+}
+
+fn checksum(key: &Id, sample: u32, answer: &Answer) -> u32 {
+    let mut crc = crc32fast::Hasher::new();
+    let (sample, status) = (sample.to_be_bytes(), answer.status.to_be_bytes());
+    for part in [key.as_bytes(), &sample[..], &status, answer.headers.as_bytes(), &answer.body] {
+        crc.update(part);
+    }
+    crc.finalize()
+}
+
+/// Reads a row that starts with the columns `checksum, tokens, status, headers, body`.
+fn read_answer(row: &Row, key: &Id, sample: u32) -> Result<Answer> {
+    match <(u32, _, _, _, _)>::try_from(row) {
+        Ok((expected, tokens, status, headers, body)) => {
+            Some(Answer { status, headers, body, tokens }).filter(|answer| checksum(key, sample, answer) == expected)
+        }
+        Err(_) => None,
+    }
+    .ok_or(Error::Damaged(*key))
+}
+
+impl Call {
+    /// What [`Call::read`] expects a row to start with.
+    pub(crate) const COLUMNS: &str = "checksum, tokens, status, headers, body, key, sample, kind, name, request";
+
+    pub(crate) fn read(row: &Row) -> Result<Self> {
+        let (key, sample) = (Id::from_bytes(row.get(5)?), row.get(6)?);
+        let request = match (row.get(7), row.get(8), row.get(9)) {
+            (Ok(kind), Ok(name), Ok(text)) => Some(Request { kind, name, text }).filter(|read| read.key() == key),
+            _ => None,
+        };
+        Ok(Self { key, sample, request: request.ok_or(Error::Damaged(key))?, answer: read_answer(row, &key, sample)? })
+    }
+
+    pub(crate) fn load(sql: &Connection, id: i64) -> Result<Self> {
+        let mut select = sql.prepare_cached(&format!("SELECT {} FROM calls WHERE id = ?", Self::COLUMNS))?;
+        select.query_row([id], |row| Ok(Self::read(row)))?
+    }
+}
+
+/// The newest recording of a request, among the rows above `after`.
+pub(crate) fn lookup(sql: &Connection, key: &Id, sample: u32, after: i64) -> Result<Option<(i64, Answer)>> {
+    let mut select = sql.prepare_cached(
+        "SELECT checksum, tokens, status, headers, body, id FROM calls
+         WHERE reusable AND key = ? AND sample = ? AND id > ? ORDER BY id DESC",
+    )?;
+    let mut rows = select.query((key.as_bytes(), sample, after))?;
+    rows.next()?.map(|row| Ok((row.get(5)?, read_answer(row, key, sample)?))).transpose()
+}
