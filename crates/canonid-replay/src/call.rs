@@ -78,6 +78,16 @@ impl Mode {
 }
 
 words! {
+    /// What the proxy gives a request that it has seen before in the same run.
+    Repeats {
+        /// The nth repeat is the nth sample, unless the request has only one answer.
+        Distinct = "distinct",
+        /// Every request has one answer.
+        Same = "same",
+    }
+}
+
+words! {
     /// What became of a request in a run.
     Outcome {
         /// Answered from the store.
@@ -164,6 +174,10 @@ impl Answer {
         Self { body: text.into(), ..Self::default() }
     }
 
+    pub(crate) fn http(status: u16, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
+        Self { status, headers: format!("content-type: {content_type}\n"), ..Self::json(body) }
+    }
+
     /// The names and values of the headers.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
         self.headers.lines().filter_map(|line| line.split_once(": "))
@@ -171,6 +185,12 @@ impl Answer {
 
     /// Whether the body is a stream of server-sent events.
     pub fn is_stream(&self) -> bool {
-        self.headers().any(|(name, value)| name == "content-type" && value.starts_with("text/event-stream"))
+        self.content_type() == "text/event-stream"
+    }
+
+    /// The media type, in lower case and without parameters.
+    pub(crate) fn content_type(&self) -> String {
+        let value = self.headers().find(|(name, _)| *name == "content-type").map_or("", |header| header.1);
+        value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
     }
 }

@@ -18,14 +18,16 @@
 mod cached;
 mod call;
 mod error;
+pub mod http;
 mod nearest;
+pub mod proxy;
 mod run;
 pub mod secrets;
 mod store;
 pub mod stub;
 
 pub use cached::{Cached, CachedError};
-pub use call::{Answer, Kind, Mode, Outcome, Request};
+pub use call::{Answer, Kind, Mode, Outcome, Repeats, Request};
 pub use error::{Error, Result};
 pub use nearest::Miss;
 pub use run::{Claim, Run, Step};

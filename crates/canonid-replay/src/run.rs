@@ -145,6 +145,11 @@ impl Run {
         self.store().with(|session| crate::store::lock(&self.0.sketches).explain(&session.sql, request, sample))
     }
 
+    /// Writes out the hits that wait for a batch. If that fails, they wait on.
+    pub(crate) fn flush(&self) {
+        let _ = self.store().with(|session| session.log(self.0.info.id, None));
+    }
+
     /// The totals so far, over every process that takes part.
     pub fn summary(&self) -> Result<Summary> {
         self.store().summary(&self.0.info)

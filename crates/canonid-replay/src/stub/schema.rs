@@ -2,8 +2,11 @@
 
 use std::fmt::Write;
 
-use canonid::{Id, Kind, Node, Profile, Writer};
+use canonid::{Id, Kind, Node};
 use regex_syntax::hir::{Class, Hir, HirKind};
+
+use super::Random;
+use crate::http::with_json;
 
 /// Once this many references are open, only what is required is written, so that recursion ends.
 const GENEROUS_REFERENCES: usize = 4;
@@ -14,19 +17,18 @@ const BUDGET: usize = 4 << 20;
 /// JSON text that satisfies `schema`, with its `properties` in their order. The seed decides each
 /// choice, and free text starts with `[stub`. The error says why there is no such value.
 pub fn value_for_schema(schema: &[u8], seed: &Id) -> Result<String, String> {
-    Writer::with(Profile::Content, |writer| {
-        writer.keep_property_order(true);
-        let root = writer.text(|writer| writer.json(schema)).map_err(|error| error.to_string())?;
-        let state = seed.as_bytes().first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
-        let mut maker = Maker { root, seed: *seed, state, references: 0, levels: 0, budget: BUDGET };
-        maker.value(&[root]).ok_or_else(|| "the stub cannot build a value for this JSON schema".into())
-    })
+    let build = |root: Node| {
+        let random = Random::new(seed);
+        Maker { root, seed: *seed, random, references: 0, levels: 0, budget: BUDGET }.value(&[root])
+    };
+    let value = with_json(schema, build).map_err(|error| error.to_string())?;
+    value.ok_or_else(|| "the stub cannot build a value for this JSON schema".into())
 }
 
 struct Maker<'a> {
     root: Node<'a>,
     seed: Id,
-    state: u64,
+    random: Random,
     references: usize,
     levels: usize,
     budget: usize,
@@ -51,11 +53,6 @@ impl<'a> Rules<'_, 'a> {
 }
 
 impl<'a> Maker<'a> {
-    fn pick(&mut self, choices: usize) -> usize {
-        self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.state >> 33) as usize % choices.max(1)
-    }
-
     fn spend(&mut self, cost: usize) -> Option<()> {
         self.budget = self.budget.saturating_sub(cost);
         (self.budget > 0).then_some(())
@@ -80,7 +77,7 @@ impl<'a> Maker<'a> {
         schemas.extend(schema.get("allOf").into_iter().flat_map(Node::items));
         let mut branches: Vec<_> =
             schema.get("anyOf").or(schema.get("oneOf")).into_iter().flat_map(Node::items).map(Some).collect();
-        let first = self.pick(branches.len());
+        let first = self.random.below(branches.len());
         branches.rotate_left(first);
         let is_null = |branch: &Option<Node>| branch.and_then(|it| it.get("type")).is_some_and(|it| it.is_str("null"));
         branches.sort_by_key(|branch| is_null(branch) == self.is_generous());
@@ -102,7 +99,7 @@ impl<'a> Maker<'a> {
     fn build(&mut self, rules: Rules<'_, 'a>) -> Option<String> {
         let listed: Vec<_> = rules.all("const").chain(rules.get("enum").into_iter().flat_map(Node::items)).collect();
         if !listed.is_empty() {
-            let value = listed[if rules.get("const").is_some() { 0 } else { self.pick(listed.len()) }];
+            let value = listed[if rules.get("const").is_some() { 0 } else { self.random.below(listed.len()) }];
             return self.spend(value.as_bytes().len()).map(|()| value.to_string());
         }
         let mut types: Vec<_> =
@@ -112,7 +109,7 @@ impl<'a> Maker<'a> {
         let implied = implied.iter().find(|(keyword, _)| rules.get(keyword).is_some()).map_or("string", |it| it.1);
         match types.first().map_or(implied, |name| name) {
             "null" => Some("null".into()),
-            "boolean" => Some((self.pick(2) == 1).to_string()),
+            "boolean" => Some((self.random.below(2) == 1).to_string()),
             "integer" => self.number(rules, true),
             "number" => self.number(rules, false),
             "array" => self.array(rules),
@@ -183,7 +180,7 @@ impl<'a> Maker<'a> {
         let step = step.unwrap_or_else(|| ((high - low) / 16.0).log2().floor().exp2().min(1.0));
         let is_excluded = |value| bounds("exclusiveMinimum").chain(bounds("exclusiveMaximum")).any(|end| end == value);
         let (first, last) = ((low / step).ceil(), (high / step).floor());
-        let start = self.pick(1000);
+        let start = self.random.below(1000);
         let choices = (last - first + 1.0).clamp(1.0, 1000.0);
         let candidates = (start..start + 1000).map(|index| (first + index as f64 % choices) * step).chain([low]);
         let is_valid = |value: &f64| (low..=high).contains(value) && (!is_integer || value.fract() == 0.0);
@@ -194,7 +191,7 @@ impl<'a> Maker<'a> {
     fn string(&mut self, rules: Rules) -> Option<String> {
         let (least, most) = (rules.count("minLength").unwrap_or(0), rules.count("maxLength").unwrap_or(usize::MAX));
         self.spend(least)?;
-        let number = self.pick(1 << 16);
+        let number = self.random.below(1 << 16);
         let tag = format!("{:.8}{number:04x}", self.seed);
         Some(match (rules.get("format").and_then(Node::as_str).as_deref(), rules.get("pattern")) {
             (Some("date-time"), _) => "2000-01-01T00:00:00Z".into(),
@@ -239,7 +236,7 @@ impl<'a> Maker<'a> {
             HirKind::Capture(capture) => self.matching(&capture.sub, repeats, out),
             HirKind::Concat(parts) => parts.iter().try_for_each(|part| self.matching(part, repeats, out)),
             HirKind::Alternation(branches) => {
-                let branch = self.pick(branches.len());
+                let branch = self.random.below(branches.len());
                 self.matching(&branches[branch], repeats, out)
             }
         }
