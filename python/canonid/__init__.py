@@ -3,6 +3,7 @@
 from canonid._native import (
     BACKEND,
     MAX_DEPTH,
+    Difference,
     __version__,
     canonical_json,
     content_id,
@@ -10,7 +11,9 @@ from canonid._native import (
     content_ids,
     content_json,
     digest_of,
+    explain,
     normalize_text,
+    register,
 )
 
 # Importing `typing` for this name alone would take longer than the rest of the package.
@@ -28,6 +31,7 @@ _LAZY = {
 __all__ = [
     "BACKEND",
     "MAX_DEPTH",
+    "Difference",
     "Proxy",
     "ReplayMiss",
     "Store",
@@ -42,7 +46,9 @@ __all__ = [
     "content_json",
     "dedup",
     "digest_of",
+    "explain",
     "normalize_text",
+    "register",
     "row_ids",
     "row_splits",
     "sample",

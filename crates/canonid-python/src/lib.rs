@@ -5,6 +5,7 @@ mod calls;
 mod cpython;
 mod data;
 mod errors;
+mod explain;
 mod identity;
 mod json_text;
 mod values;
@@ -25,7 +26,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("BACKEND", canonid::Backend::chosen().name())?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(values::register, module)?)?;
     identity::register(module)?;
+    explain::register(module)?;
     data::register(module)?;
     calls::register(module)
 }

@@ -156,21 +156,20 @@ impl Differ {
                 }
             }
             tag::ORDERED_DICT => self.compare_entries(pairs(a.content), pairs(b.content)),
-            // A scalar's content, such as a date's text, is reported as the whole tagged value.
-            _ if matches!(a.content.kind(), Kind::Array | Kind::Object) || a.name.contains(':') => {
+            tag::TUPLE | tag::DEQUE => self.compare(a.content, b.content),
+            name if a.content.kind() == Kind::Object || name.starts_with(tag::RUST_PREFIX) => {
                 self.compare(a.content, b.content);
             }
+            // Any other content, such as a date's text, is one value: the caller reports it whole.
+            _ if a.content != b.content => return,
             _ => {}
         }
         for (name, a, b) in pair_up(a.parts.members().collect(), b.parts.members().collect()) {
-            if tag::STATE_PARTS.iter().any(|part| name.is_str(part)) {
-                // A part is left out when it is empty, so its fields are what was added or removed.
-                let empty = a.or(b).filter(|part| self.type_of(*part) == Kind::Object.name()).map(|_| Node::new(b"{}"));
-                self.compare_at(None, a.or(empty), b.or(empty));
-            } else {
-                let segment = format!("__{}__", name.as_str().unwrap_or_default());
-                self.compare_at(Some(Segment::Key(segment)), a, b);
-            }
+            let segment = tag::part_segment(&name.as_str().unwrap_or_default());
+            // An empty part is left out, so what was added or removed is each of its fields.
+            let has_fields = segment.is_none() && a.or(b).is_some_and(|part| self.type_of(part) == Kind::Object.name());
+            let empty = has_fields.then_some(Node::new(b"{}"));
+            self.compare_at(segment, a.or(empty), b.or(empty));
         }
     }
 

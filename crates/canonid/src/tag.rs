@@ -14,16 +14,23 @@ pub const FROZENSET: &str = "frozenset";
 pub const DICT: &str = "dict";
 /// Content: `[key, value]` pairs, in order.
 pub const ORDERED_DICT: &str = "OrderedDict";
+/// Content: the members, in order.
+pub const DEQUE: &str = "deque";
 /// Content: see [`Writer::binary`](crate::Writer::binary).
 pub const BYTES: &str = "bytes";
 /// Content: the value inside a `Some` that would otherwise read as `None`.
 pub const SOME: &str = "Some";
 
-/// Parts that hold more of a value's own state. They add no segment to a path.
-pub const STATE_PARTS: [&str; 4] = ["base", "extra", "private", "slots"];
+/// The step into one of a value's parts. Those that hold more of its own state add none.
+pub fn part_segment(name: &str) -> Option<crate::Segment> {
+    let is_state = ["base", "extra", "private", "reduced", "slots"].contains(&name);
+    (!is_state).then(|| crate::Segment::Key(format!("__{name}__")))
+}
 
 /// Binary content up to this many bytes is spelled out; longer content goes in as its SHA-256.
 pub const INLINE_BYTES: usize = 64;
 
+/// Starts the name of every Rust type, and of no other.
+pub(crate) const RUST_PREFIX: &str = "::";
 pub(crate) const OPENING: &[u8] = br#"{"$canonid":["#;
 pub(crate) const KEY_LITERAL: &[u8] = br#""$canonid""#;

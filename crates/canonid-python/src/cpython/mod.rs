@@ -5,10 +5,18 @@
 //! until the walk ends, so nothing can change; or it holds a reference to every object it is inside.
 #![allow(unsafe_code)]
 
+mod class;
+mod memory;
+
 use std::{marker::PhantomData, ptr, slice};
 
 use canonid::{Id, Text};
 use pyo3::{ffi, prelude::*, types::PyString};
+
+pub use self::{
+    class::{Class, CollectorPause, Slot, instance_dict},
+    memory::Strided,
+};
 
 /// A borrowed object. See the module's note for when it is valid.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,10 +152,10 @@ impl<'py> Raw<'py> {
     }
 
     /// An int as `hex` spells it. Unlike the decimal form, that ignores the interpreter's digit limit.
-    pub fn hex_digits(self) -> PyResult<String> {
-        let object = self.bound();
+    pub fn hex_digits(self) -> Option<String> {
+        let object = self.has_flag(ffi::Py_TPFLAGS_LONG_SUBCLASS).then(|| self.bound())?;
         // SAFETY: the call returns a new reference or sets an error; on an int it runs no method.
-        unsafe { Bound::from_owned_ptr_or_err(object.py(), ffi::PyNumber_ToBase(self.0, 16)) }?.extract()
+        unsafe { Bound::from_owned_ptr_or_err(object.py(), ffi::PyNumber_ToBase(self.0, 16)) }.ok()?.extract().ok()
     }
 
     /// The characters of a str, where they lie. Asking for UTF-8 would leave a copy on the object.

@@ -7,7 +7,7 @@ mod walker;
 
 use canonid::{Error, Id, Node, Profile, Writer};
 use pyo3::prelude::*;
-pub use walker::Walker;
+pub use {objects::register, walker::Walker};
 
 use crate::errors::to_python;
 

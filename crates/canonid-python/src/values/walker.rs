@@ -44,6 +44,9 @@ pub struct Walker<'py> {
     /// The text length of large objects seen so far, by address.
     lengths: HashMap<usize, (usize, Bound<'py, PyAny>)>,
     raised: Option<PyErr>,
+    /// If set, collects the users' functions and classes that a digest meets.
+    pub met: Option<Vec<Bound<'py, PyAny>>>,
+    pub(super) context: Option<Box<objects::Context<'py>>>,
 }
 
 /// What a thread keeps between calls: no Python object, so it can be dropped at any time.
@@ -68,6 +71,8 @@ impl<'py> Walker<'py> {
             sharing: Sharing::Watching,
             lengths: HashMap::new(),
             raised: None,
+            met: None,
+            context: None,
         };
         let result = job(&mut walker);
         walker.entries.shrink_to(1 << 12);
@@ -82,6 +87,7 @@ impl<'py> Walker<'py> {
     pub fn write(&mut self, writer: &mut Writer, value: &Bound<'py, PyAny>) -> Result<()> {
         (self.root, self.sharing) = (Some(value.into()), Sharing::Watching);
         let result = self.write_root(writer, value.into());
+        self.context = None;
         if result.is_err() || !self.lengths.is_empty() || !self.overriding.is_empty() {
             return self.clean_up(result, writer.profile(), value);
         }
@@ -121,6 +127,13 @@ impl<'py> Walker<'py> {
         let error = ErrorKind::Invalid("reading the value raised an exception".into()).into();
         self.raised = Some(exception);
         error
+    }
+
+    #[inline]
+    pub(super) fn meet(&mut self, code: &Bound<'py, PyAny>) {
+        if let Some(met) = self.met.as_mut().filter(|met| !met.iter().rev().take(8).any(|known| known.is(code))) {
+            met.push(code.clone());
+        }
     }
 
     pub fn take_raised(&mut self) -> Option<PyErr> {
@@ -218,11 +231,12 @@ impl<'py> Walker<'py> {
     /// Checks the limits of a whole value, visiting each large shared object once.
     fn measure(&mut self, profile: Profile, root: Raw<'py>) -> Result<()> {
         self.sharing = Sharing::Measuring;
+        let context = self.context.take();
         let measured = Writer::new(profile).id(|writer| {
             writer.only_count();
             self.write_root(writer, root)
         });
-        self.sharing = Sharing::WithinLimit;
+        (self.sharing, self.context) = (Sharing::WithinLimit, context);
         measured.map(drop)
     }
 
@@ -236,14 +250,7 @@ impl<'py> Walker<'py> {
 
     #[inline(never)]
     fn big_integer(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
-        let hex = value.hex_digits().map_err(|exception| self.raise(exception))?.replacen("0x", "", 1);
-        // Decimal needs at least as many digits, and converting takes quadratic time.
-        let number =
-            BigInt::parse_bytes(hex.as_bytes().get(..hex.len().min(MAX_INTEGER_DIGITS)).unwrap_or_default(), 16);
-        match number.filter(|_| hex.len() <= MAX_INTEGER_DIGITS) {
-            Some(number) => writer.big_integer(&number.to_string()),
-            None => Err(ErrorKind::IntegerTooLong.into()),
-        }
+        writer.big_integer(&big_int(value).ok_or(ErrorKind::IntegerTooLong)?.to_string())
     }
 
     #[inline(always)]
@@ -309,6 +316,13 @@ impl<'py> Walker<'py> {
         }
         writer.end_object()
     }
+}
+
+/// An int of any size up to about the limit. Converting to decimal takes quadratic time, so the
+/// limit is checked on the hex digits, of which there are fewer.
+pub fn big_int(value: Raw) -> Option<BigInt> {
+    let hex = value.hex_digits().filter(|hex| hex.len() <= MAX_INTEGER_DIGITS)?;
+    BigInt::parse_bytes(hex.replacen("0x", "", 1).as_bytes(), 16)
 }
 
 /// The step to the value under `key`.

@@ -30,9 +30,8 @@ struct Serializer<'a> {
     wrappers: u16,
 }
 
-/// Rust names start with `::`, as no Python name or built-in tag does.
 fn rust_name(name: &str, variant: Option<&str>) -> String {
-    ["", name].into_iter().chain(variant).collect::<Vec<_>>().join("::")
+    [tag::RUST_PREFIX, name, variant.map_or("", |_| "::"), variant.unwrap_or("")].concat()
 }
 
 enum Order {

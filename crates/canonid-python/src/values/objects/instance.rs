@@ -1,0 +1,202 @@
+//! Any instance: its class's name, all of its state, and what its built-in base holds.
+
+use canonid::{Result, tag};
+use pyo3::{
+    prelude::*,
+    types::{PyDict, PySet, PyString},
+};
+
+use super::{
+    Object, Out,
+    access::{self, Native},
+    builtins, classes,
+    form::{Fields, Form},
+    known::Reader,
+    plan::{self, Family, Plan},
+    unreadable, unsupported,
+};
+use crate::cpython::{Class, Raw, instance_dict};
+
+const HIDDEN: &str = "keeps state that Python cannot see, so different ones would share a digest; pass what \
+    identifies it, leave the field out with register(owner, ignore=[...]), or use register(cls, reduce=...) or \
+    register(cls, visible_only=True)";
+const STATELESS: &str = "has no state and no declared fields, so only its type could be digested; pass a value \
+    in its place, or accept that with register(cls, visible_only=True), or use register(cls, reduce=...)";
+
+type Entries<'py> = Vec<(Raw<'py>, Raw<'py>)>;
+
+impl<'py> Out<'_, 'py> {
+    pub fn instance(&mut self, object: &Object<'py>) -> Result<()> {
+        let class = Class::of(object);
+        let plan = plan::of(&class);
+        match plan.reader {
+            Some((Reader::Function, _)) => self.walker.meet(object),
+            _ if !plan.is_library => self.walker.meet(&class.0),
+            _ => {}
+        }
+        if let Some(reduce) = &plan.rules.reduce {
+            let reduced =
+                reduce.bind(object.py()).call1((object,)).map_err(|exception| self.walker.raise(exception))?;
+            return self.tagged(plan.name()?, |out| {
+                out.form(&Form::Record(Vec::new()))?;
+                out.parts(&vec![("reduced".into(), Form::Value(reduced))])
+            });
+        }
+        let is_whole = plan.reader.is_some_and(|(reader, _)| reader.is_whole());
+        if plan.hides_state && !plan.rules.visible_only && !is_whole && !plan.is_bare {
+            return Err(unsupported(object, HIDDEN));
+        }
+        let base = plan.reader.map(|(reader, index)| self.base(reader, index, &class, object)).transpose()?;
+        let dict = if is_whole { None } else { instance_dict(object) };
+        let has_state = || dict.as_ref().is_some_and(|dict| !state(&plan, object, Some(dict)).is_empty());
+        match base {
+            Some(base) if is_whole || plan.is_bare && !has_state() => self.form(&base),
+            base => self.named_instance(&plan, &class, object, dict.as_ref(), base),
+        }
+    }
+
+    fn base(&mut self, reader: Reader, index: usize, class: &Class<'py>, object: &Object<'py>) -> Result<Form<'py>> {
+        let base = if index == 0 { Some(class.clone()) } else { class.mro().into_iter().nth(index) };
+        let base = base.ok_or_else(|| unreadable(object))?;
+        let is_by_name = self.walker.context.as_ref().is_some_and(|context| context.is_by_name);
+        builtins::read(reader, Native { base: &base, object }, is_by_name)
+    }
+
+    fn named_instance(
+        &mut self,
+        plan: &Plan,
+        class: &Class<'py>,
+        object: &Object<'py>,
+        dict: Option<&Object<'py>>,
+        base: Option<Form<'py>>,
+    ) -> Result<()> {
+        let mut parts: Fields = base.map(|base| ("base".into(), base)).into_iter().collect();
+        add_parts(plan, class, object, dict, &mut parts)?;
+        if matches!(plan.family, Family::Enum | Family::Flag) {
+            return self.member(plan, class, object, dict, parts);
+        }
+        let is_declared = plan.family != Family::Plain || !plan.slots.is_empty() || plan.rules.visible_only;
+        let is_empty = || dict.is_none_or(|dict| dict.cast::<PyDict>().is_ok_and(|dict| dict.is_empty()));
+        if !is_declared && parts.is_empty() && is_empty() && !self.context().is_by_name {
+            return Err(unsupported(object, STATELESS));
+        }
+        self.tagged(plan.name()?, |out| {
+            out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict, entries))?;
+            out.parts(&parts)
+        })
+    }
+
+    fn member(
+        &mut self,
+        plan: &Plan,
+        class: &Class<'py>,
+        member: &Object<'py>,
+        dict: Option<&Object<'py>>,
+        mut parts: Fields<'py>,
+    ) -> Result<()> {
+        let read = |name| dict.and_then(|dict| Raw::from(dict).entry(name)).ok_or_else(|| unreadable(member));
+        let value = read("_value_")?;
+        let name = if plan.family == Family::Flag { bit_names(class, &value) } else { Form::Value(read("_name_")?) };
+        // The standard library's own attributes, such as an HTTP status's phrase, change between versions.
+        let attributes = if plan.is_library { Vec::new() } else { state(plan, member, dict) };
+        let attributes =
+            attributes.into_iter().filter_map(|(key, value)| Some((access::string(&key.bound())?, value.bound())));
+        parts.extend(Form::values(attributes.collect()).unless_empty().map(|extra| ("extra".into(), extra)));
+        self.tagged(plan.name()?, |out| {
+            out.form(&Form::List(vec![name, Form::Value(value)]))?;
+            out.parts(&parts)
+        })
+    }
+}
+
+/// Appends the instance dict and the slots that are set.
+#[inline]
+fn gather<'py>(plan: &Plan, object: &Object<'py>, dict: Option<&Object<'py>>, entries: &mut Entries<'py>) {
+    if let Some(dict) = dict {
+        Raw::from(dict).for_each_entry(|key, value| {
+            if !plan.dropped.iter().any(|name| key.is_named(name)) && !is_slot(plan, key) {
+                entries.push((key, value));
+            }
+        });
+    }
+    let name = |name: &Py<PyString>| Raw::from(name.bind(object.py()).as_any());
+    entries.extend(plan.slots.iter().filter_map(|(key, slot)| Some((name(key), slot.read(object)?))));
+}
+
+#[inline]
+fn is_slot(plan: &Plan, key: Raw) -> bool {
+    plan.slots.iter().any(|(_, slot)| key.is_named(&slot.name))
+}
+
+fn state<'py>(plan: &Plan, object: &Object<'py>, dict: Option<&Object<'py>>) -> Entries<'py> {
+    let mut entries = Vec::new();
+    gather(plan, object, dict, &mut entries);
+    entries
+}
+
+fn add_parts<'py>(
+    plan: &Plan,
+    class: &Class<'py>,
+    object: &Object<'py>,
+    dict: Option<&Object<'py>>,
+    parts: &mut Fields<'py>,
+) -> Result<()> {
+    let mut add = |name: &'static str, form: Option<Form<'py>>| parts.extend(form.map(|form| (name.into(), form)));
+    for (name, slot) in &plan.parts {
+        add(name, slot.read(object).map(|value| pydantic_part(plan, value.bound())).transpose()?.flatten());
+    }
+    if !plan.shadowed.is_empty() || !plan.slots.is_empty() && dict.is_some() {
+        let slots = plan.shadowed.iter().filter_map(|(name, slot)| Some((name.clone(), slot.read(object)?.bound())));
+        let mut hidden: Vec<_> = slots.collect();
+        let covered =
+            dict.map(access::entries).unwrap_or_default().into_iter().filter(|(key, _)| is_slot(plan, key.into()));
+        hidden.extend(covered.filter_map(|(key, value)| Some((format!("__dict__.{}", access::string(&key)?), value))));
+        add("slots", Form::values(hidden).unless_empty());
+    }
+    if plan.is_named_tuple {
+        add("fields", class.inherited("_fields").map(Form::Value));
+    }
+    if !plan.local_classes.is_empty() {
+        let mro = class.mro();
+        let mut attributes: Vec<(String, Object)> = Vec::new();
+        for local in plan.local_classes.iter().filter_map(|&index| mro.get(index)) {
+            let mut own = classes::data_attributes(local, &plan.rules.ignore);
+            own.retain(|(name, _)| attributes.iter().all(|(nearer, _)| nearer != name));
+            attributes.extend(own);
+        }
+        add("class", Form::values(attributes).unless_empty());
+    }
+    Ok(())
+}
+
+/// A model's extras, private attributes or set fields, less those that are ignored.
+fn pydantic_part<'py>(plan: &Plan, value: Object<'py>) -> Result<Option<Form<'py>>> {
+    let is_kept = |key: &Object| !plan.rules.ignore.iter().any(|name| Raw::from(key).is_named(name));
+    if let Ok(names) = value.cast_exact::<PySet>() {
+        let members = names.iter().filter(is_kept).map(Form::Value).collect();
+        return Ok(Some(Form::tagged(tag::SET, Form::Members(members))));
+    }
+    let Ok(dict) = value.cast_exact::<PyDict>() else { return Ok(Form::optional(value)) };
+    if plan.rules.ignore.is_empty() || dict.iter().all(|(key, _)| is_kept(&key)) {
+        return Ok((!dict.is_empty()).then_some(Form::Value(value)));
+    }
+    let kept = dict.iter().filter(|(key, _)| is_kept(key));
+    let kept = kept.map(|(key, entry)| Ok((access::string(&key).ok_or_else(|| unreadable(&value))?, entry)));
+    Ok(Form::values(kept.collect::<Result<_>>()?).unless_empty())
+}
+
+/// The names of a flag's set bits, lowest first. How a combination itself is named depends on the version.
+fn bit_names<'py>(class: &Class<'py>, value: &Object<'py>) -> Form<'py> {
+    let number = |value: &Object| crate::values::walker::big_int(value.into());
+    let value = number(value).unwrap_or_default();
+    let mut bits = std::collections::BTreeMap::new();
+    for (name, member) in class.inherited("_member_map_").map(|members| access::entries(&members)).unwrap_or_default() {
+        let bit = access::stored(&member, "_value_").and_then(|bit| number(&bit)?.to_biguint());
+        if let Some(place) = bit.filter(|bit| bit.count_ones() == 1).and_then(|bit| bit.trailing_zeros())
+            && value.bit(place)
+        {
+            bits.entry(place).or_insert(name);
+        }
+    }
+    Form::List(bits.into_values().map(Form::Value).collect())
+}

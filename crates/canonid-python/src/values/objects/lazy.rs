@@ -1,0 +1,57 @@
+//! Annotations, bounds and alias values that newer Pythons evaluate on first use.
+//!
+//! They are part of a digest on every version, so they must be evaluated. A profile hook stops the
+//! evaluation before it enters any function that is not a library's.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use canonid::{ErrorKind, Result};
+use pyo3::{
+    exceptions::PyBaseException,
+    prelude::*,
+    types::{PyCFunction, PyTuple},
+};
+
+use super::{Object, access, known};
+use crate::cpython::Raw;
+
+const REFUSAL: &str = "an annotation cannot be evaluated without running your code, or names something undefined; \
+    read __annotations__ (or the alias's __value__) once yourself, or put the annotation in quotes";
+
+/// Whether a profile event is the start of a call that must not run.
+fn is_forbidden(event: &Bound<'_, PyTuple>, is_first_call: &AtomicBool) -> PyResult<bool> {
+    let (frame, kind) = (event.get_item(0)?, event.get_item(1)?.extract::<String>()?);
+    let module = Raw::from(&frame.getattr("f_globals")?).entry("__name__").and_then(|name| access::string(&name));
+    let is_library = module.is_some_and(|module| known::is_library_module(event.py(), &module));
+    let is_annotation = frame.getattr("f_code")?.getattr("co_name")?.eq("__annotate__")?;
+    Ok(match &*kind {
+        "call" => !is_first_call.swap(false, Ordering::Relaxed) && !is_library && !is_annotation,
+        "c_call" => !is_library && !is_first_call.load(Ordering::Relaxed),
+        _ => false,
+    })
+}
+
+pub fn evaluate<'py>(py: Python<'py>, read: impl FnOnce() -> Option<Object<'py>>) -> Result<Object<'py>> {
+    let was_stopped = Arc::new(AtomicBool::new(false));
+    let (stop, is_first_call) = (was_stopped.clone(), AtomicBool::new(true));
+    let guarded = || -> PyResult<Option<Object<'py>>> {
+        let hook = PyCFunction::new_closure(py, None, None, move |event, _| {
+            if is_forbidden(event, &is_first_call)? {
+                stop.store(true, Ordering::Relaxed);
+                return Err(PyBaseException::new_err(REFUSAL));
+            }
+            Ok(())
+        })?;
+        let sys = py.import("sys")?;
+        let outer = sys.call_method0("getprofile")?;
+        sys.call_method1("setprofile", (hook,))?;
+        let value = read();
+        sys.call_method1("setprofile", (outer,))?;
+        Ok(value)
+    };
+    let value = guarded().ok().flatten().filter(|_| !was_stopped.load(Ordering::Relaxed));
+    value.ok_or_else(|| ErrorKind::Unsupported(REFUSAL.into()).into())
+}

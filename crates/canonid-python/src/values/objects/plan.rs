@@ -1,0 +1,272 @@
+//! How to read the instances of a class: worked out once, and kept until the class changes or dies.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use canonid::Result;
+use hashbrown::HashMap;
+use pyo3::{
+    prelude::*,
+    types::{PyString, PyWeakrefReference},
+};
+
+use super::{
+    access,
+    known::{self, Reader},
+    registry::{self, Rules},
+};
+use crate::cpython::{Class, Raw, Slot};
+
+/// State that libraries compute lazily, or that says nothing about the value.
+const CACHES: [&str; 2] = ["_attrs_cached_hash", "__msgspec_cached_hash__"];
+const ENUM_BOOKKEEPING: [&str; 5] = ["_name_", "_value_", "__objclass__", "_sort_order_", "_inverted_"];
+const PYDANTIC_SLOTS: [(&str, &str); 3] =
+    [("__pydantic_extra__", "extra"), ("__pydantic_fields_set__", "fields_set"), ("__pydantic_private__", "private")];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Plain,
+    /// A dataclass, or an attrs or msgspec class: it declares its fields, even if there are none.
+    Record,
+    Pydantic,
+    Enum,
+    Flag,
+}
+
+/// A plan holds no reference to its class, so bases are named by their place in the MRO.
+pub struct Plan {
+    /// `module:Qualified.Name`, unless the class has no usable one.
+    name: Option<String>,
+    pub rules: Arc<Rules>,
+    pub family: Family,
+    pub reader: Option<(Reader, usize)>,
+    /// An instance with no state of its own is written as the reader's value alone.
+    pub is_bare: bool,
+    /// It comes from the standard library or a known package.
+    pub is_library: bool,
+    pub hides_state: bool,
+    /// The bases whose names do not identify them, so that their data attributes count.
+    pub local_classes: Vec<usize>,
+    pub slots: Vec<(Py<PyString>, Slot)>,
+    /// Slots that a subclass's slot of the same name hides, as `Owner.name`.
+    pub shadowed: Vec<(String, Slot)>,
+    /// pydantic's own slots, by the part that each becomes.
+    pub parts: Vec<(&'static str, Slot)>,
+    /// Names to leave out of the instance dict.
+    pub dropped: Vec<String>,
+    pub is_named_tuple: bool,
+}
+
+struct Cached {
+    class: Py<PyWeakrefReference>,
+    version: u32,
+    qualified_name: Option<Py<PyAny>>,
+    plan: Arc<Plan>,
+}
+
+/// Held only between calls into Python, so never across a `fork` or a switch of threads.
+static PLANS: Mutex<Option<HashMap<usize, Cached>>> = Mutex::new(None);
+
+fn with_plans<T>(job: impl FnOnce(&mut HashMap<usize, Cached>) -> T) -> T {
+    job(PLANS.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
+}
+
+pub fn forget_all() {
+    drop(with_plans(std::mem::take));
+}
+
+#[inline]
+pub fn of(class: &Class) -> Arc<Plan> {
+    let is_current = |cached: &&Cached| {
+        Some(cached.version) == class.version()
+            && cached.qualified_name.as_ref().map(|name| name.as_ptr().addr())
+                == class.qualified_name().map(Raw::address)
+            && registry::refers_to(&cached.class, class)
+    };
+    let cached = with_plans(|plans| plans.get(&class.address()).filter(is_current).map(|cached| cached.plan.clone()));
+    cached.unwrap_or_else(|| remember(class))
+}
+
+#[cold]
+fn remember(class: &Class) -> Arc<Plan> {
+    let py = class.0.py();
+    class.request_version();
+    let (version, plan) = (class.version(), Arc::new(Plan::new(class)));
+    if let (Some(version), Ok(reference)) = (version, PyWeakrefReference::new(&class.0)) {
+        let qualified_name = class.qualified_name().map(|name| name.bound().unbind());
+        let cached = Cached { class: reference.unbind(), version, qualified_name, plan: plan.clone() };
+        // What is removed is dropped after the lock is released.
+        let _removed = with_plans(|plans| {
+            let is_full = plans.len() == plans.capacity();
+            let is_dead = |_: &usize, cached: &mut Cached| cached.class.bind(py).upgrade().is_none();
+            let dead: Vec<_> = if is_full { plans.extract_if(is_dead).collect() } else { Vec::new() };
+            (dead, plans.insert(class.address(), cached))
+        });
+    }
+    plan
+}
+
+/// `module:name`, with the module as it is called on every version and in every process.
+pub fn full_name(module: &str, name: &str) -> Option<String> {
+    let module = match module {
+        "__mp_main__" => "__main__",
+        "pathlib._local" => "pathlib",
+        module => module,
+    };
+    (!module.is_empty() && !module.contains(':')).then(|| format!("{module}:{name}"))
+}
+
+type Trusted = Option<(String, String)>;
+
+fn is(trusted: &Trusted, package: &str, name: &str) -> bool {
+    trusted.as_ref().is_some_and(|trusted| trusted.0 == package && trusted.1 == name)
+}
+
+impl Plan {
+    fn new(class: &Class) -> Self {
+        let (py, mro, rules) = (class.0.py(), class.mro(), registry::rules(class));
+        let trusted: Vec<Trusted> = mro.iter().map(known::trusted_name).collect();
+        let is_library = |index: usize| {
+            trusted
+                .get(index)
+                .and_then(Option::as_ref)
+                .is_some_and(|(package, _)| known::is_library_module(py, package))
+        };
+        let family = family_of(class, &trusted);
+        let reader = reader_of(&mro, &trusted);
+        let (module, qualified) = class.names();
+        let name = rules.name.clone().or_else(|| full_name(&module?, &qualified));
+
+        let mut dropped = rules.ignore.clone();
+        dropped.extend(reader.iter().flat_map(|(reader, _)| reader.own_attributes()).map(|&name| name.into()));
+        if class.inherited("__attrs_attrs__").is_some() {
+            dropped.push(CACHES[0].into());
+        }
+        if matches!(family, Family::Enum | Family::Flag) {
+            dropped.extend(ENUM_BOOKKEEPING.map(String::from));
+        }
+        let owns_caches = |index: usize| match family {
+            Family::Plain | Family::Record => reader.is_some() && is_library(index),
+            _ => true,
+        };
+        for (_, base) in mro.iter().enumerate().filter(|(index, _)| owns_caches(*index)) {
+            dropped.extend(cached_properties(base));
+        }
+
+        let mut plan = Self {
+            local_classes: (0..mro.len()).filter(|&index| is_local(&mro[index], family, &trusted[index])).collect(),
+            is_bare: rules.name.is_none() && reader.is_some_and(|(reader, index)| index == 0 && !reader.is_a_family()),
+            is_library: is_library(0),
+            is_named_tuple: reader.is_some_and(|(reader, _)| reader == Reader::Tuple)
+                && class.inherited("_fields").is_some(),
+            hides_state: false,
+            slots: Vec::new(),
+            shadowed: Vec::new(),
+            parts: Vec::new(),
+            name,
+            rules,
+            family,
+            reader,
+            dropped,
+        };
+        // The reader knows the library's own classes; anything derived from them must be accounted for.
+        let is_read = |base: &Class| {
+            let index = mro.iter().position(|other| other.0.is(&base.0));
+            index.zip(reader).is_some_and(|(index, (reader, first))| match reader {
+                Reader::ArrayScalar | Reader::Path | Reader::IpAddress => {
+                    is_library(index) && (base.is_native() || reader.is_a_family())
+                }
+                _ => index >= first,
+            })
+        };
+        let (added, read): (Vec<_>, Vec<_>) = {
+            let chain: Vec<_> = class.layout_chain().collect();
+            let split = chain.iter().position(is_read).unwrap_or(chain.len() - 1);
+            (chain[..split].to_vec(), chain[split..].to_vec())
+        };
+        let slot_count = added.iter().map(|owner| plan.add_slots(owner)).sum();
+        plan.hides_state = class.hides_state_beyond(&read[0], slot_count);
+        plan.is_bare |= plan.rules.name.is_none()
+            && class.is_native()
+            && matches!(reader, Some((Reader::ArrayScalar | Reader::NativeFunction, _)));
+        plan
+    }
+
+    /// Sorts the slots of one class by how they are written, and returns their number.
+    fn add_slots(&mut self, owner: &Class) -> usize {
+        let (py, slots) = (owner.0.py(), owner.slots());
+        for slot in
+            slots.iter().filter(|slot| !CACHES.contains(&&*slot.name) && !self.rules.ignore.contains(&slot.name))
+        {
+            let part = PYDANTIC_SLOTS.iter().find(|(name, _)| self.family == Family::Pydantic && *name == slot.name);
+            if let Some(&(_, part)) = part.filter(|(_, part)| self.parts.iter().all(|(taken, _)| taken != part)) {
+                self.parts.push((part, slot.clone()));
+            } else if self.slots.iter().any(|(_, visible)| visible.name == slot.name) {
+                self.shadowed.push((format!("{}.{}", owner.names().1, slot.name), slot.clone()));
+            } else {
+                self.slots.push((PyString::intern(py, &slot.name).unbind(), slot.clone()));
+            }
+        }
+        slots.len()
+    }
+
+    pub fn name(&self) -> Result<&str> {
+        let problem = "a class whose __module__ is not a plain string has no stable name; give it one with register(cls, name=...)";
+        self.name.as_deref().ok_or_else(|| canonid::ErrorKind::Unsupported(problem.into()).into())
+    }
+}
+
+fn family_of(class: &Class, trusted: &[Trusted]) -> Family {
+    let derives_from = |package, name| trusted.iter().any(|base| is(base, package, name));
+    if derives_from("enum", "Flag") {
+        Family::Flag
+    } else if derives_from("enum", "Enum") {
+        Family::Enum
+    } else if derives_from("pydantic", "BaseModel") && class.inherited("__pydantic_fields_set__").is_some() {
+        Family::Pydantic
+    } else if derives_from("msgspec", "Struct")
+        || ["__dataclass_fields__", "__attrs_attrs__"].iter().any(|name| class.inherited(name).is_some())
+    {
+        Family::Record
+    } else {
+        Family::Plain
+    }
+}
+
+fn reader_of(mro: &[Class], trusted: &[Trusted]) -> Option<(Reader, usize)> {
+    let found = mro.iter().zip(trusted).enumerate().filter_map(|(index, (class, trusted))| {
+        // Struct sequences hide fields past their length, and some do not own their names.
+        let is_struct_sequence =
+            class.own("n_sequence_fields").is_some() && class.slots().len() < class.member_names().len();
+        let named = || trusted.as_ref().and_then(|(package, name)| known::reader(class, package, name));
+        Some((if is_struct_sequence { Reader::StructSequence } else { named()? }, index))
+    });
+    let found: Vec<_> = found.collect();
+    // numpy.str_ and numpy.bytes_ put the built-in type first.
+    found.iter().find(|(reader, _)| *reader == Reader::ArrayScalar).or(found.first()).copied()
+}
+
+/// Whether the class was made inside a function, by a class statement or by calling `type`.
+fn is_local(class: &Class, family: Family, trusted: &Trusted) -> bool {
+    if trusted.is_some() || matches!(family, Family::Enum | Family::Flag) {
+        return false;
+    }
+    let (module, name) = class.names();
+    if let Some(registered) = &registry::rules(class).name {
+        return registered.contains("<locals>");
+    }
+    let is_missing =
+        |namespace| access::follow(&namespace, &name).and_then(|found| Class::from_object(&found)).is_none();
+    name.contains("<locals>")
+        || family == Family::Plain
+            && module.and_then(|module| access::module(class.0.py(), &module)).is_some_and(is_missing)
+}
+
+fn cached_properties(class: &Class) -> Vec<String> {
+    let Some(kind) = access::global(class.0.py(), "functools", "cached_property") else { return Vec::new() };
+    let is_cached = |value: &Bound<PyAny>| Class::of(value).mro().iter().any(|base| base.0.is(&kind));
+    access::named_entries(&class.namespace())
+        .into_iter()
+        .filter(|(_, value)| is_cached(value))
+        .map(|(name, _)| name)
+        .collect()
+}
