@@ -1,11 +1,40 @@
 //! The commands on data.
 
+mod dedup;
+mod diff;
+mod id;
+mod overlap;
+mod report;
+mod settings;
+mod signals;
+mod split;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Print each row's content ID, in input order
+    Id(id::Id),
+    /// Print each row's canonical text, which is what its ID is the hash of
+    Canon(id::Canon),
+    /// Keep each key's first row
+    Dedup(dedup::Dedup),
+    /// Deal rows into piles by their keys, so that no row ever moves
+    Split(split::Split),
+    /// List the rows of A whose key is in B; exit 1 if there are any
+    Overlap(overlap::Overlap),
+    /// List the added, removed and changed rows, whatever their order; exit 1 if there are any
+    Diff(diff::Diff),
+}
 
 impl Command {
     /// Runs the command and returns its exit status.
     pub fn run(self) -> anyhow::Result<u8> {
-        match self {}
+        match self {
+            Self::Id(command) => command.run(),
+            Self::Canon(command) => command.run(),
+            Self::Dedup(command) => command.run(),
+            Self::Split(command) => command.run(),
+            Self::Overlap(command) => command.run(),
+            Self::Diff(command) => command.run(),
+        }
     }
 }

@@ -1,0 +1,82 @@
+//! Findings on standard output and summaries on standard error, for people or for scripts.
+
+use std::{
+    fmt,
+    io::{self, BufWriter, Stdout, Write},
+};
+
+use canonid_data::Totals;
+use serde::Serialize;
+
+/// The exit status of `overlap` and `diff` when they find something.
+const FOUND: u8 = 1;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Report {
+    /// Report as JSON, for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+impl Report {
+    pub fn summary(self, summary: &impl Serialize, totals: &Totals, text: impl fmt::Display) -> anyhow::Result<()> {
+        let text =
+            if self.json { serde_json::to_string(summary)? + "\n" } else { format!("{text}\n{}", remarks(totals)) };
+        // The job is done, and is no less so if nobody reads this.
+        let _ = io::stderr().write_all(text.as_bytes());
+        Ok(())
+    }
+
+    /// Runs a job that lists findings. There is no summary if their reader left early.
+    pub fn findings<S>(
+        self,
+        job: impl FnOnce(&mut Findings) -> canonid_data::Result<S>,
+    ) -> anyhow::Result<(Option<S>, u8)> {
+        let mut findings =
+            Findings { out: BufWriter::with_capacity(64 << 10, io::stdout()), json: self.json, status: 0 };
+        let outcome = job(&mut findings).and_then(|summary| match findings.out.flush() {
+            Ok(()) => Ok(summary),
+            Err(source) => Err(canonid_data::Error::Io { file: "the report".into(), source }),
+        });
+        match outcome {
+            // Under `| head`, the status must still say that something was found.
+            Err(canonid_data::Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {
+                Ok((None, FOUND))
+            }
+            outcome => Ok((Some(outcome?), findings.status)),
+        }
+    }
+}
+
+pub struct Findings {
+    out: BufWriter<Stdout>,
+    json: bool,
+    status: u8,
+}
+
+impl Findings {
+    pub fn add(&mut self, finding: &impl Serialize, text: fmt::Arguments) -> io::Result<()> {
+        self.status = FOUND;
+        if self.json {
+            serde_json::to_writer(&mut self.out, finding)?
+        } else {
+            self.out.write_fmt(text)?
+        }
+        self.out.write_all(b"\n")
+    }
+}
+
+/// Lines about whatever was out of the ordinary.
+pub fn remarks(totals: &Totals) -> String {
+    let rejected = (totals.rejected > 0).then(|| format!("{} set aside as bad\n", rows(totals.rejected)));
+    let unused = totals.unused_ignores.iter().map(|path| format!("no row has the ignored path {}\n", path.shortened()));
+    rejected.into_iter().chain(unused).collect()
+}
+
+pub fn count(number: u64) -> indicatif::HumanCount {
+    indicatif::HumanCount(number)
+}
+
+pub fn rows(number: u64) -> String {
+    format!("{} row{}", count(number), if number == 1 { "" } else { "s" })
+}

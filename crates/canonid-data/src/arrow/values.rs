@@ -1,0 +1,255 @@
+//! Arrow values as calls on a writer. Each has the text of what PyArrow's `to_pylist()` gives for
+//! it; docs/rows.md specifies the spellings of the types that JSON lacks.
+
+use std::{fmt::Display, ops::Range};
+
+use arrow_array::{
+    Array, ArrayAccessor, ArrayRef, ArrowPrimitiveType, GenericListViewArray, OffsetSizeTrait, cast::AsArray, types::*,
+};
+use arrow_buffer::ArrowNativeType;
+use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
+use canonid::{Profile, Result, Shape, Writer};
+
+use crate::error::invalid;
+
+const MILLISECONDS_PER_DAY: i64 = 86_400_000;
+/// The name of the stand-in for NaN and the infinities.
+pub(super) const STAND_IN: &str = "nonfinite";
+
+/// Writes the value at an index of one array. The type is looked at once, when this is built.
+pub(super) type Encoder<'a> = Box<dyn Fn(&mut Writer, usize) -> Result<()> + 'a>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Encoders {
+    pub profile: Profile,
+    /// NaN and the infinities get a stand-in rather than an error, as they may lie outside the key.
+    pub uses_stand_ins: bool,
+}
+
+impl Encoders {
+    pub fn object<'a>(self, columns: impl Iterator<Item = (&'a Field, &'a ArrayRef)>) -> Encoder<'a> {
+        let (names, values): (Vec<_>, Vec<_>) =
+            columns.map(|(field, array)| (field.name().as_str(), self.field(field, array))).unzip();
+        match Shape::new(self.profile, names) {
+            Ok(shape) => {
+                Box::new(move |writer, row| writer.object(&shape, |writer, column| values[column](writer, row)))
+            }
+            Err(error) => Box::new(move |_, _| Err(error.clone())),
+        }
+    }
+
+    fn field<'a>(self, field: &Field, array: &'a dyn Array) -> Encoder<'a> {
+        match (field.extension_type_name(), array.data_type()) {
+            (Some("arrow.bool8"), DataType::Int8) => nullable(array, each::<Int8Type>(array, |w, x| w.bool(x != 0))),
+            _ => self.array(array),
+        }
+    }
+
+    fn array<'a>(self, array: &'a dyn Array) -> Encoder<'a> {
+        let encoder = match array.data_type() {
+            DataType::Null => Box::new(|writer: &mut Writer, _| writer.null()),
+            DataType::Boolean => accessed(array.as_boolean(), Writer::bool),
+            DataType::Int8 => signed::<Int8Type>(array),
+            DataType::Int16 => signed::<Int16Type>(array),
+            DataType::Int32 => signed::<Int32Type>(array),
+            DataType::Int64 => signed::<Int64Type>(array),
+            DataType::UInt8 => signed::<UInt8Type>(array),
+            DataType::UInt16 => signed::<UInt16Type>(array),
+            DataType::UInt32 => signed::<UInt32Type>(array),
+            DataType::UInt64 => each::<UInt64Type>(array, Writer::unsigned),
+            DataType::Float16 => self.floats::<Float16Type>(array),
+            DataType::Float32 => self.floats::<Float32Type>(array),
+            DataType::Float64 => self.floats::<Float64Type>(array),
+            DataType::Utf8 => accessed(array.as_string::<i32>(), |writer, text| writer.string(text)),
+            DataType::LargeUtf8 => accessed(array.as_string::<i64>(), |writer, text| writer.string(text)),
+            DataType::Utf8View => accessed(array.as_string_view(), |writer, text| writer.string(text)),
+            DataType::Binary => accessed(array.as_binary::<i32>(), binary),
+            DataType::LargeBinary => accessed(array.as_binary::<i64>(), binary),
+            DataType::BinaryView => accessed(array.as_binary_view(), binary),
+            DataType::FixedSizeBinary(_) => accessed(array.as_fixed_size_binary(), binary),
+            DataType::Decimal32(_, scale) => scaled::<Decimal32Type>(array, "decimal", *scale),
+            DataType::Decimal64(_, scale) => scaled::<Decimal64Type>(array, "decimal", *scale),
+            DataType::Decimal128(_, scale) => scaled::<Decimal128Type>(array, "decimal", *scale),
+            DataType::Decimal256(_, scale) => scaled::<Decimal256Type>(array, "decimal", *scale),
+            DataType::List(item) => self.lists::<i32>(item, array),
+            DataType::LargeList(item) => self.lists::<i64>(item, array),
+            DataType::ListView(item) => self.list_views(item, array.as_list_view::<i32>()),
+            DataType::LargeListView(item) => self.list_views(item, array.as_list_view::<i64>()),
+            DataType::FixedSizeList(item, size) => {
+                let size = size.as_usize();
+                ranges(self.field(item, array.as_fixed_size_list().values()), move |row| row * size..(row + 1) * size)
+            }
+            DataType::Struct(fields) => self.object(fields.iter().map(AsRef::as_ref).zip(array.as_struct().columns())),
+            DataType::Map(..) => {
+                let (map, offsets) = (array.as_map(), array.as_map().value_offsets());
+                let sides = [self.array(map.keys()), self.array(map.values())];
+                let pair = move |writer: &mut Writer, at| writer.array(2, |writer, side| sides[side](writer, at));
+                ranges(Box::new(pair), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
+            }
+            DataType::Dictionary(..) => {
+                let dictionary = array.as_any_dictionary();
+                let keys = if dictionary.values().is_empty() { Vec::new() } else { dictionary.normalized_keys() };
+                let values = self.array(dictionary.values());
+                Box::new(move |writer: &mut Writer, row: usize| values(writer, keys[row]))
+            }
+            DataType::RunEndEncoded(ends, _) => match ends.data_type() {
+                DataType::Int16 => self.runs::<Int16Type>(array),
+                DataType::Int32 => self.runs::<Int32Type>(array),
+                _ => self.runs::<Int64Type>(array),
+            },
+            DataType::Union(fields, _) => {
+                let union = array.as_union();
+                let children: Vec<_> =
+                    fields.iter().map(|(id, field)| (id, self.field(field, union.child(id)))).collect();
+                Box::new(move |writer: &mut Writer, row| {
+                    match children.iter().find(|(id, _)| *id == union.type_id(row)) {
+                        Some((_, child)) => child(writer, union.value_offset(row)),
+                        None => Err(invalid("the union has no such type")),
+                    }
+                })
+            }
+            _ => temporal(array),
+        };
+        nullable(array, encoder)
+    }
+
+    fn floats<'a, T: ArrowPrimitiveType<Native: Into<f64>>>(self, array: &'a dyn Array) -> Encoder<'a> {
+        each::<T>(array, move |writer, value| match value.into() {
+            value if self.uses_stand_ins && !f64::is_finite(value) => writer.extension(STAND_IN, &value.to_string()),
+            value => writer.float(value),
+        })
+    }
+
+    fn lists<'a, O: OffsetSizeTrait>(self, item: &Field, array: &'a dyn Array) -> Encoder<'a> {
+        let (values, offsets) = (array.as_list::<O>().values(), array.as_list::<O>().value_offsets());
+        ranges(self.field(item, values), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
+    }
+
+    fn list_views<'a, O: OffsetSizeTrait>(self, item: &Field, lists: &'a GenericListViewArray<O>) -> Encoder<'a> {
+        ranges(self.field(item, lists.values()), |row| {
+            let start = lists.value_offset(row).as_usize();
+            start..start + lists.value_size(row).as_usize()
+        })
+    }
+
+    fn runs<'a, T: RunEndIndexType>(self, array: &'a dyn Array) -> Encoder<'a> {
+        let runs = array.as_run::<T>();
+        let values = self.array(runs.values());
+        Box::new(move |writer, row| values(writer, runs.get_physical_index(row)))
+    }
+}
+
+fn temporal(array: &dyn Array) -> Encoder<'_> {
+    use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
+    let interval = |writer: &mut Writer, months: i32, days: i32, nanoseconds: i64| {
+        writer.extension("interval", &format!("{months}/{days}/{}", decimal(nanoseconds, 9)))
+    };
+    match array.data_type() {
+        DataType::Timestamp(unit, zone) => {
+            let name = if zone.is_some() { "instant" } else { "timestamp" };
+            match unit {
+                Second => scaled::<TimestampSecondType>(array, name, 0),
+                Millisecond => scaled::<TimestampMillisecondType>(array, name, 3),
+                Microsecond => scaled::<TimestampMicrosecondType>(array, name, 6),
+                Nanosecond => scaled::<TimestampNanosecondType>(array, name, 9),
+            }
+        }
+        DataType::Duration(Second) => scaled::<DurationSecondType>(array, "duration", 0),
+        DataType::Duration(Millisecond) => scaled::<DurationMillisecondType>(array, "duration", 3),
+        DataType::Duration(Microsecond) => scaled::<DurationMicrosecondType>(array, "duration", 6),
+        DataType::Duration(Nanosecond) => scaled::<DurationNanosecondType>(array, "duration", 9),
+        DataType::Time32(Second) => scaled::<Time32SecondType>(array, "time", 0),
+        DataType::Time32(Millisecond) => scaled::<Time32MillisecondType>(array, "time", 3),
+        DataType::Time64(Microsecond) => scaled::<Time64MicrosecondType>(array, "time", 6),
+        DataType::Time64(Nanosecond) => scaled::<Time64NanosecondType>(array, "time", 9),
+        DataType::Date32 => scaled::<Date32Type>(array, "date", 0),
+        DataType::Date64 => each::<Date64Type>(array, |writer, at| {
+            writer.extension("date", &decimal(at.div_euclid(MILLISECONDS_PER_DAY), 0))
+        }),
+        DataType::Interval(IntervalUnit::YearMonth) => {
+            each::<IntervalYearMonthType>(array, move |writer, months| interval(writer, months, 0, 0))
+        }
+        DataType::Interval(IntervalUnit::DayTime) => each::<IntervalDayTimeType>(array, move |writer, span| {
+            interval(writer, 0, span.days, i64::from(span.milliseconds) * 1_000_000)
+        }),
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            each::<IntervalMonthDayNanoType>(array, move |writer, span| {
+                interval(writer, span.months, span.days, span.nanoseconds)
+            })
+        }
+        other => Box::new(move |_, _| Err(invalid(format!("{other} is not a valid Arrow type")))),
+    }
+}
+
+fn nullable<'a>(array: &'a dyn Array, encoder: Encoder<'a>) -> Encoder<'a> {
+    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) => {
+            Box::new(move |writer, row| if nulls.is_null(row) { writer.null() } else { encoder(writer, row) })
+        }
+        None => encoder,
+    }
+}
+
+fn accessed<'a, A: ArrayAccessor + 'a>(
+    array: A,
+    write: impl Fn(&mut Writer, A::Item) -> Result<()> + 'a,
+) -> Encoder<'a> {
+    Box::new(move |writer, row| write(writer, array.value(row)))
+}
+
+fn each<'a, T: ArrowPrimitiveType>(
+    array: &'a dyn Array,
+    write: impl Fn(&mut Writer, T::Native) -> Result<()> + 'a,
+) -> Encoder<'a> {
+    let values: &[T::Native] = array.as_primitive::<T>().values();
+    Box::new(move |writer, row| write(writer, values[row]))
+}
+
+fn signed<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &dyn Array) -> Encoder<'_> {
+    each::<T>(array, |writer, value| writer.integer(value.into()))
+}
+
+fn scaled<'a, T: ArrowPrimitiveType<Native: Display>>(array: &'a dyn Array, name: &'a str, scale: i8) -> Encoder<'a> {
+    each::<T>(array, move |writer, units| writer.extension(name, &decimal(units, scale)))
+}
+
+fn ranges<'a>(item: Encoder<'a>, range_of: impl Fn(usize) -> Range<usize> + 'a) -> Encoder<'a> {
+    Box::new(move |writer, row| {
+        let range = range_of(row);
+        writer.array(range.len(), |writer, index| item(writer, range.start + index))
+    })
+}
+
+fn binary(writer: &mut Writer, bytes: &[u8]) -> Result<()> {
+    if bytes.len() > canonid::tag::INLINE_BYTES {
+        writer.extension("binary", &format!("sha256:{}", canonid::Id::sha256(bytes)))
+    } else {
+        writer.extension("binary", &hex::encode(bytes))
+    }
+}
+
+/// `units` divided by 10^`scale`, with no exponent and no needless zero or point.
+fn decimal(units: impl Display, scale: i8) -> String {
+    let mut text = units.to_string();
+    let (sign, places) = (usize::from(text.starts_with('-')), usize::from(scale.unsigned_abs()));
+    if scale > 0 {
+        text.insert_str(sign, &"0".repeat((sign + places + 1).saturating_sub(text.len())));
+        text.insert(text.len() - places, '.');
+        text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
+    } else if text != "0" {
+        text.extend(std::iter::repeat_n('0', places));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn decimals_do_not_depend_on_scale() {
+        let cases =
+            [(1500, 3, "1.5"), (-5, 3, "-0.005"), (0, 9, "0"), (1000, 1, "100"), (12, -2, "1200"), (0, -2, "0")];
+        for (units, scale, text) in cases {
+            assert_eq!(super::decimal(units, scale), text);
+        }
+    }
+}
