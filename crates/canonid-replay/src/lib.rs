@@ -17,6 +17,7 @@
 
 mod cached;
 mod call;
+pub mod compare;
 mod error;
 pub mod http;
 mod nearest;
@@ -25,10 +26,11 @@ mod run;
 pub mod secrets;
 mod store;
 pub mod stub;
+mod words;
 
 pub use cached::{Cached, CachedError};
 pub use call::{Answer, Kind, Mode, Outcome, Repeats, Request};
 pub use error::{Error, Result};
 pub use nearest::Miss;
 pub use run::{Claim, Run, Step};
-pub use store::{Call, DEFAULT_PATH, RunInfo, Store, Summary};
+pub use store::{Call, DEFAULT_PATH, Entry, Imported, Keep, Pruned, RunInfo, Store, Summary};

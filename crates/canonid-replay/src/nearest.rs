@@ -5,7 +5,7 @@ use std::fmt;
 use canonid::{Difference, Id, Quoted, diff};
 use rusqlite::Connection;
 
-use crate::{Call, Request, Result};
+use crate::{Call, Request, Result, words};
 
 /// How many differences a message lists.
 const LISTED: usize = 8;
@@ -56,12 +56,9 @@ struct Sketch([u64; 16]);
 
 impl Sketch {
     fn of(text: &[u8]) -> Self {
-        let (mut bits, mut previous) = ([0; 16], 0u64);
-        for word in text.split(|byte| matches!(byte, b' ' | b'"' | b',' | b'\\')).filter(|word| !word.is_empty()) {
-            let hash = word.iter().fold(0u64, |hash, &byte| hash.wrapping_mul(131).wrapping_add(byte.into()));
-            let bit = (hash ^ previous.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
+        let mut bits = [0; 16];
+        for bit in words::pairs(text).map(|hash| hash >> 54) {
             bits[bit as usize / 64] ^= 1 << (bit % 64);
-            previous = hash;
         }
         Self(bits)
     }

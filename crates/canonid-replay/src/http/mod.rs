@@ -7,6 +7,7 @@ mod key;
 mod policy;
 pub(crate) mod success;
 
+pub use bytes::Bytes;
 pub use hyper::{HeaderMap, Method};
 pub use key::{Ignore, Keyed, request_key};
 pub use policy::Policy;

@@ -61,8 +61,8 @@ pub struct Options {
     pub max_body: usize,
     /// How long a call goes on after its client has hung up.
     pub linger: Duration,
-    /// Told of each miss and error as it happens.
-    pub on_problem: Option<fn(&str)>,
+    /// Told of each miss and error as it happens, with the number of such messages before it.
+    pub on_problem: Option<fn(usize, &str)>,
 }
 
 impl Default for Options {
@@ -118,9 +118,9 @@ struct Shared {
 
 impl Shared {
     fn note_miss(&self, message: &str) {
-        self.options.on_problem.inspect(|tell| tell(message));
         let misses = &mut lock(&self.report).misses;
         if misses.len() < KEPT_MESSAGES {
+            self.options.on_problem.inspect(|tell| tell(misses.len(), message));
             misses.push(message.into());
         }
     }
@@ -128,7 +128,7 @@ impl Shared {
     fn note_problem(&self, message: String) {
         let errors = &mut lock(&self.report).errors;
         if errors.len() < KEPT_MESSAGES && !errors.contains(&message) {
-            self.options.on_problem.inspect(|tell| tell(&message));
+            self.options.on_problem.inspect(|tell| tell(errors.len(), &message));
             errors.push(message);
         }
     }

@@ -1,17 +1,20 @@
 //! The store: one SQLite file that threads and processes share.
 
+mod browse;
 mod database;
 mod journal;
 mod locks;
 mod process;
 mod rows;
 mod runs;
+mod transfer;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+pub use browse::{Entry, Keep, Pruned};
 pub(crate) use database::Session;
 use database::{Database, FileId};
 pub(crate) use locks::Slot;
@@ -19,6 +22,7 @@ pub(crate) use process::{generation, lock};
 pub use rows::Call;
 pub(crate) use rows::{NewCall, lookup};
 pub use runs::{RunInfo, Summary};
+pub use transfer::Imported;
 
 use crate::{Error, Result};
 
