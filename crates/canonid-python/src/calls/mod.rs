@@ -1,7 +1,56 @@
-//! Bindings for calls.
+//! The per-call path of `@store.cached`, and the store and proxy that Python drives.
+//!
+//! Python works out once what a function's key covers, and how a result's classes are rebuilt. A
+//! hit then runs here alone.
 
-use pyo3::prelude::*;
+mod call;
+mod decode;
+mod encode;
+mod engine;
+mod hide;
+mod proxy;
+mod run;
+mod signature;
+mod watch;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use canonid::Id;
+use pyo3::{exceptions::PyValueError, import_exception, prelude::*};
+
+import_exception!(canonid._calls.errors, StoreError);
+import_exception!(canonid._calls.errors, OutdatedResult);
+
+fn store_error(error: canonid_replay::Error) -> PyErr {
+    match error {
+        canonid_replay::Error::Invalid(message) => PyValueError::new_err(message),
+        error => StoreError::new_err(error.to_string()),
+    }
+}
+
+#[pyfunction]
+fn is_credential(name: &str) -> bool {
+    canonid_replay::secrets::is_credential(name)
+}
+
+/// A made-up JSON value that fits a JSON schema.
+#[pyfunction]
+fn stub_for_schema(schema: &str, key: &str) -> PyResult<String> {
+    canonid_replay::stub::value_for_schema(schema.as_bytes(), &Id::sha256(key.as_bytes()))
+        .map_err(PyValueError::new_err)
+}
+
+pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
+    let module = PyModule::new(parent.py(), "calls")?;
+    module.add("DEFAULT_PATH", canonid_replay::DEFAULT_PATH)?;
+    module.add("MISSING", watch::missing(parent.py())?)?;
+    module.add_class::<call::Call>()?;
+    module.add_class::<call::Encoded>()?;
+    module.add_class::<engine::Engine>()?;
+    module.add_class::<engine::Reads>()?;
+    module.add_class::<proxy::Server>()?;
+    module.add_class::<run::Run>()?;
+    module.add_class::<signature::Signature>()?;
+    module.add_class::<watch::Watch>()?;
+    module.add_function(wrap_pyfunction!(is_credential, &module)?)?;
+    module.add_function(wrap_pyfunction!(stub_for_schema, &module)?)?;
+    parent.add("calls", module)
 }

@@ -1,0 +1,259 @@
+"""Which calls are the same call."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+import itertools
+import pickle
+import random
+import threading
+
+import pytest
+
+import canonid
+
+# Its state is hidden, so it adds nothing to a key.
+paid = itertools.count().__next__
+
+
+def test_the_ways_to_spell_one_call_are_one_call(store):
+    @store.cached
+    def f(a, b=2):
+        return paid()
+
+    assert f(1) == f(a=1) == f(1, b=2) == f(b=2, a=1) != f(1, 3)
+
+
+def test_binding_agrees_with_python(load):
+    app = load("""
+        def plain(a, b=1, /, c=2, *rest, d, e=3, **others): return a, b, c, rest, d, e, sorted(others.items())
+        def narrow(a, /, b, c=2, *, d=3): return a, b, c, d
+    """)
+    chance = random.Random(0)
+    for plain in (app.plain, app.narrow):
+        cached = app.store.cached(plain)
+        for _ in range(500):
+            positional = chance.choices(range(3), k=chance.randrange(6))
+            keywords = {name: chance.randrange(3) for name in chance.sample([*"abcde", "rest"], chance.randrange(4))}
+            try:
+                expected = plain(*positional, **keywords)
+            except TypeError:
+                with pytest.raises(TypeError):
+                    cached(*positional, **keywords)
+            else:
+                assert cached(*positional, **keywords) == expected
+
+
+def test_values_that_are_equal_in_python_are_kept_apart(store):
+    f = store.cached(lambda value: paid())
+    values = [1, 1.0, True, "1", [1], (1,), {1}, {1: 1}, {"1": 1}, None, float("nan"), float("inf"), b"1"]
+    first = [f(value) for value in values]
+    assert len(set(first)) == len(values)
+    assert [f(value) for value in values] == first
+
+
+def test_only_the_order_of_properties_counts(store):
+    f = store.cached(lambda request: paid())
+    reason, answer = {"reason": {"type": "string"}}, {"answer": {"type": "string"}}
+    assert f(reason | answer) == f(answer | reason)
+    assert f({"properties": reason | answer}) != f({"properties": answer | reason})
+
+
+class Judge:
+    def __init__(self, model, client=None):
+        self.model, self.client = model, client
+
+    def ask(self, question):
+        return paid()
+
+
+def test_two_judges_are_two_calls(store):
+    ask = store.cached(Judge.ask)
+    assert ask(Judge("a"), "q") == ask(Judge("a"), "q") != ask(Judge("b"), "q")
+
+
+def test_a_client_in_self_is_refused_by_name_and_can_be_ignored(store):
+    with pytest.raises(TypeError, match=r"self.client is a .*lock.*ignore=\['self.client'\]") as refusal:
+        store.cached(Judge.ask)(Judge("a", threading.Lock()), "q")
+    assert refusal.value.path == "self.client"
+    assert store.summary()["undigested"] == 1
+    ask, judge = store.cached(Judge.ask, ignore=["self.client"]), Judge("a", threading.Lock())
+    first = ask(judge, "q")
+    judge.model = "b"
+    assert first == ask(Judge("a", threading.Lock()), "q") == ask(Judge("a"), "q") != ask(judge, "q")
+
+
+def test_register_can_ignore_it_too(store):
+    class Registered(Judge):
+        pass
+
+    canonid.register(Registered, ignore=["client"])
+    ask = store.cached(Judge.ask)
+    assert ask(Registered("a", threading.Lock()), "q") == ask(Registered("a"), "q") != ask(Registered("b"), "q")
+
+
+def test_every_kind_of_method(load):
+    app = load("""
+        class Base:
+            @store.cached
+            def plain(self): return paid()
+            @classmethod
+            @store.cached
+            def inner(cls): return paid()
+            @store.cached
+            @classmethod
+            def outer(cls): return paid()
+            @store.cached
+            @staticmethod
+            def static(): return paid()
+            @property
+            @store.cached
+            def value(self): return paid()
+            @store.cached
+            async def later(self): return paid()
+        class Derived(Base): pass
+    """)
+    base, derived = app.Base(), app.Derived()
+    for name in ("plain", "inner", "outer"):
+        assert getattr(base, name)() == getattr(app.Base(), name)() != getattr(derived, name)()
+    assert base.static() == app.Derived.static()
+    assert base.value == base.value
+    assert asyncio.run(base.later()) == asyncio.run(base.later())
+
+
+def test_bound_methods_partials_and_callable_objects(store):
+    @dataclasses.dataclass
+    class Asker:
+        model: str
+
+        def __call__(self, question):
+            return paid()
+
+    for make in (lambda model: Judge(model).ask, lambda model: functools.partial(Judge.ask, Judge(model)), Asker):
+        assert store.cached(make("a"))("q") == store.cached(make("a"))("q") != store.cached(make("b"))("q")
+
+
+def test_closure_variables_count_and_can_be_ignored(store):
+    def make(model, client, **options):
+        return store.cached(lambda: (model, bool(client), paid()), **options)
+
+    assert make("a", 1)() == make("a", 1)() != make("b", 1)()
+    with pytest.raises(TypeError, match=r"ignore=\['client'\]"):
+        make("a", random.Random())()
+    assert make("a", random.Random(), ignore=["client"])() == make("a", 2, ignore="client")()
+
+
+def test_callbacks_count_by_code_closure_and_position(store):
+    f = store.cached(lambda first, second: (first(), second()))
+    one, two = (lambda value=value: value for value in (1, 2))
+    assert [f(one, two), f(two, one)] == [(1, 2), (2, 1)]
+    assert [f(one, (lambda kept: lambda: kept)(n)) for n in (3, 4, 3)] == [(1, 3), (1, 4), (1, 3)]
+    assert store.summary()["hits"] == 1
+    chance = random.Random()
+    with pytest.raises(TypeError, match="chance"):
+        f(one, lambda: chance.random())
+
+
+def test_ignored_arguments_and_keywords(store):
+    @store.cached(ignore=["client", "timeout"])
+    def f(question, client, **options):
+        return paid()
+
+    assert f("q", threading.Lock(), timeout=1) == f("q", client=None) != f("q", None, seed=1)
+
+
+def test_a_sentinel_default_is_accepted_but_a_bare_object_is_not(store):
+    f = store.cached(lambda value=object(): paid())  # noqa: B008
+    assert f() == f() != f(None)
+    with pytest.raises(TypeError, match="value"):
+        f(object())
+
+
+def test_a_decorator_may_change_the_arguments(store):
+    def with_client(function):
+        return functools.wraps(function)(lambda question: function(None, question))
+
+    f = store.cached(with_client(lambda client, question: paid()))
+    assert f("a") == f("a") != f("b")
+
+
+def test_bad_input_gets_a_clear_refusal(store):
+    f = store.cached(lambda value: paid())
+    deep, wide = [], ["x" * 1000]
+    for _ in range(5000):
+        deep = [deep]
+    for _ in range(60):
+        wide = [wide, wide]
+    with pytest.raises(ValueError, match="nested more than 100 levels"):
+        f(deep)
+    with pytest.raises(ValueError, match="1 GiB"):
+        f(wide)
+    with pytest.raises(ValueError, match="'clinet' to ignore; did you mean 'client'"):
+        store.cached(lambda client: 0, ignore=["clinet"])(1)
+    with pytest.raises(TypeError, match="generator"):
+        store.cached(lambda: (yield))
+    with pytest.raises(TypeError, match="by keyword"):
+        store.cached(["client"])
+
+
+def test_samples_are_independent_and_repeatable(store):
+    f = store.cached(lambda: paid())
+
+    def draw(*numbers):
+        with canonid.sample(numbers[0]):
+            return draw(*numbers[1:]) if numbers[1:] else f()
+
+    drawn = [f(), draw(0), draw(1), draw(2), draw(1, 2), draw(2, 2), draw(12)]
+    assert len(set(drawn)) == len(drawn)
+    assert [f(), draw(0), draw(1), draw(2), draw(1, 2), draw(2, 2), draw(12)] == drawn
+    with pytest.raises(ValueError, match="negative"):
+        draw(-1)
+
+
+def test_each_task_keeps_its_own_sample(store):
+    @store.cached
+    async def f():
+        await asyncio.sleep(0)
+        return paid()
+
+    async def draw(number):
+        with canonid.sample(number):
+            await asyncio.sleep(0)
+            return await f()
+
+    async def main():
+        return await asyncio.gather(*map(draw, [0, 1, 2, 0, 1, 2]))
+
+    drawn = asyncio.run(main())
+    assert drawn[:3] == drawn[3:] and len(set(drawn)) == 3
+
+
+def test_the_wrapper_looks_like_the_function(load):
+    app = load("@store.cached\ndef f(a: int, b=2):\n 'Asks.'\n@store.cached\nasync def g(): pass")
+    assert (app.f.__name__, app.f.__doc__, str(inspect.signature(app.f))) == ("f", "Asks.", "(a: int, b=2)")
+    assert pickle.loads(pickle.dumps(app.f)) is app.f
+    assert inspect.iscoroutinefunction(app.g)
+
+
+def test_credentials_count_but_reach_no_file(tmp_path, path, load):
+    app = load("""
+        import dataclasses
+        API_KEY = "hunter2-global"
+        @dataclasses.dataclass
+        class Config:
+            api_key: str
+        @store.cached
+        def f(*given, **options): return bool(API_KEY), paid()
+    """)
+    calls = [
+        lambda secret: app.f(api_key=secret),
+        lambda secret: app.f(headers={"Authorization": secret}),
+        lambda secret: app.f([("x-api-key", secret)]),
+        lambda secret: app.f(app.Config(secret)),
+        lambda secret: app.f("sk-proj-" + secret),
+    ]
+    for call in calls:
+        assert call("hunter2-a") == call("hunter2-a") != call("hunter2-b")
+    assert not [file for file in tmp_path.glob("calls.db*") if b"hunter2" in file.read_bytes()]
+    assert path.exists()
