@@ -85,11 +85,11 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.reply(200, whole)
 
-    def build(self):
+    def build(self, text=None):
         """The answer as one value, and as the text of each event."""
         builders = {"chat/completions": chat, "responses": response, "messages": message, "embeddings": embedding}
         builder = builders.get(self.path.partition("?")[0].partition("/v1/")[2])
-        text = f"answer {self.number}{self.server.padding}"
+        text = text or f"answer {self.number}{self.server.padding}"
         return builder(self.number, text) if builder and self.command == "POST" else ({"text": text}, [])
 
     def reply(self, status, value, headers=()):

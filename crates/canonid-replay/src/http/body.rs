@@ -1,61 +1,90 @@
 //! A request's body as it enters the key.
 
-use std::{collections::BTreeMap, convert::Infallible};
+use std::{collections::BTreeMap, convert::Infallible, sync::LazyLock};
 
 use bytes::Bytes;
 use canonid::{Id, Kind, Node};
 use futures_util::{FutureExt, stream};
-use memchr::memmem;
+use memchr::memmem::Finder;
 use serde::Serialize;
 
-use super::has;
+use super::{has, headers};
 use crate::secrets::{Secrets, fingerprint, is_credential};
 
-/// What the model reads. A field in here that is called `password` is part of the question.
-const CONTENT: [&str; 8] = ["$defs", "contents", "input", "instructions", "messages", "prompt", "properties", "system"];
-/// Credentials that the APIs define. They are left out, so that a new one still hits.
-const LEFT_OUT: [&str; 4] = ["api_key", "authorization", "authorization_token", "headers"];
-/// Other places that may hold a credential, besides those that are named like one.
-const FINGERPRINTED: [&str; 6] =
-    ["authentication", "connection_string", "domain_secrets", "extra_headers", "secret_value", "url"];
+/// What the model reads or writes. A field in here that is called `password` is part of the conversation.
+const CONTENT: [&str; 12] = [
+    "$defs",
+    "choices",
+    "content",
+    "contents",
+    "documents",
+    "input",
+    "instructions",
+    "messages",
+    "output",
+    "prompt",
+    "properties",
+    "system",
+];
+/// Places that may hold a credential, besides those that are named like one.
+const FINGERPRINTED: [&str; 7] =
+    ["authentication", "connection_string", "domain_secrets", "extra_headers", "headers", "secret_value", "url"];
 /// A longer field of a form is kept as its hash.
 const MAX_FIELD_BYTES: usize = 16 << 10;
 
-/// Appends canonical JSON without its credentials, which go to `secrets`.
-pub(crate) fn scrub(node: Node, secrets: &mut Secrets, out: &mut Vec<u8>) {
-    scrub_within(node, false, secrets, out);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Top,
+    Settings,
+    Content,
 }
 
-fn scrub_within(node: Node, is_content: bool, secrets: &mut Secrets, out: &mut Vec<u8>) {
+/// Appends canonical JSON without its credentials, which go to `secrets`. Those that the APIs
+/// define are left out, so that a new one still hits. What only looks like one is fingerprinted.
+pub(crate) fn scrub(node: Node, secrets: &mut Secrets, out: &mut Vec<u8>) {
+    scrub_within(node, Place::Top, secrets, out);
+}
+
+fn scrub_within(node: Node, place: Place, secrets: &mut Secrets, out: &mut Vec<u8>) {
     // Tools can also be declared in the middle of a conversation.
-    let may_hold_any = || !is_content || memmem::find(node.as_bytes(), br#""type":"mcp""#).is_some();
+    static MCP_TOOL: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""type":"mcp""#));
+    let may_hold_any = || place != Place::Content || MCP_TOOL.find(node.as_bytes()).is_some();
     let brackets = match node.kind() {
         Kind::Object if may_hold_any() => b"{}",
         Kind::Array if may_hold_any() => b"[]",
         _ => return out.extend_from_slice(node.as_bytes()),
     };
-    let is_content = is_content && !has(node, "type", "mcp");
+    let is_mcp_tool = place != Place::Top && has(node, "type", "mcp");
+    let inner = if place == Place::Content && !is_mcp_tool { Place::Content } else { Place::Settings };
     out.push(brackets[0]);
     for item in node.items() {
-        scrub_within(item, is_content, secrets, out);
+        scrub_within(item, inner, secrets, out);
         out.push(b',');
     }
     for (key, value) in node.members() {
         let name = key.as_str().unwrap_or_default();
-        let is_text = !is_content && matches!(value.kind(), Kind::String | Kind::Object | Kind::Array);
-        let is_secret = is_text && is_credential(&name);
-        if is_secret || (is_text && name == "headers") {
+        let is_setting = inner == Place::Settings && matches!(value.kind(), Kind::String | Kind::Object | Kind::Array);
+        let is_secret = is_setting && is_credential(&name);
+        if is_secret {
             secrets.add_strings(value);
         }
-        if is_text && LEFT_OUT.contains(&&*name) {
-            continue;
+        match &*name {
+            "api_key" if place == Place::Top => continue,
+            "authorization_token" if inner == Place::Settings => continue,
+            "authorization" if is_mcp_tool => continue,
+            "headers" if is_mcp_tool => {
+                let may_be_secret = |name: Node| headers::may_be_secret(&name.as_str().unwrap_or_default());
+                value.members().filter(|it| may_be_secret(it.0)).for_each(|it| secrets.add_strings(it.1));
+                continue;
+            }
+            _ => {}
         }
         out.extend_from_slice(key.as_bytes());
         out.push(b':');
-        if is_secret || (is_text && (FINGERPRINTED.contains(&&*name) || name.ends_with("_url"))) {
+        if is_secret || (is_setting && (FINGERPRINTED.contains(&&*name) || name.ends_with("_url"))) {
             out.extend_from_slice(format!("\"{}\"", fingerprint(value.as_bytes())).as_bytes());
         } else {
-            scrub_within(value, is_content || CONTENT.contains(&&*name), secrets, out);
+            scrub_within(value, if CONTENT.contains(&&*name) { Place::Content } else { inner }, secrets, out);
         }
         out.push(b',');
     }
@@ -101,7 +130,7 @@ pub(super) fn parts(body: &Bytes, boundary: &str, secrets: &mut Secrets) -> Opti
         let bytes = field.bytes().now_or_never()?.ok()?;
         if is_field && is_credential(&name) {
             secrets.add(&bytes);
-            if !LEFT_OUT.contains(&&*name) {
+            if name != "api_key" {
                 parts.entry(name).or_default().push(Part::Field(fingerprint(&bytes)));
             }
             continue;

@@ -68,6 +68,10 @@ pub(super) fn role(name: &str) -> Role {
     }
 }
 
+pub(super) fn may_be_secret(name: &str) -> bool {
+    matches!(role(&name.to_ascii_lowercase()), Role::Credential | Role::Unknown)
+}
+
 pub fn remove_transport(headers: &mut HeaderMap) {
     for name in TRANSPORT {
         headers.remove(name);

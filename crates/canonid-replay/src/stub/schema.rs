@@ -80,7 +80,9 @@ impl<'a> Maker<'a> {
         let first = self.random.below(branches.len());
         branches.rotate_left(first);
         let is_null = |branch: &Option<Node>| branch.and_then(|it| it.get("type")).is_some_and(|it| it.is_str("null"));
-        branches.sort_by_key(|branch| is_null(branch) == self.is_generous());
+        // Next to a number, any string usually stands for that number as text, as in a decimal's schema.
+        let is_any_string = |branch: &Option<Node>| branch.is_some_and(|it| it.as_bytes() == br#"{"type":"string"}"#);
+        branches.sort_by_key(|branch| (is_null(branch) == self.is_generous(), is_any_string(branch)));
         if branches.is_empty() && schema.as_bool() != Some(false) {
             branches.push(None);
         }
