@@ -23,6 +23,7 @@ pub mod http;
 mod nearest;
 pub mod proxy;
 mod run;
+mod samples;
 pub mod secrets;
 mod store;
 pub mod stub;

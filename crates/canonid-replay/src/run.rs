@@ -13,6 +13,7 @@ use canonid::Id;
 use crate::{
     Answer, Miss, Mode, Outcome, Request, Result, RunInfo, Store, Summary,
     nearest::Sketches,
+    samples::Samples,
     store::{NewCall, Session, Slot, generation, lookup},
 };
 
@@ -28,6 +29,8 @@ struct State {
     starter: Option<u32>,
     is_finished: AtomicBool,
     sketches: Mutex<Sketches>,
+    /// Shared by every proxy of the run.
+    samples: Samples,
 }
 
 /// What to do about a request.
@@ -62,7 +65,14 @@ impl Store {
     }
 
     fn attach(&self, info: RunInfo, starter: Option<u32>) -> Run {
-        Run(Arc::new(State { store: self.clone(), info, starter, is_finished: false.into(), sketches: <_>::default() }))
+        Run(Arc::new(State {
+            store: self.clone(),
+            info,
+            starter,
+            is_finished: false.into(),
+            sketches: <_>::default(),
+            samples: <_>::default(),
+        }))
     }
 }
 
@@ -80,6 +90,10 @@ impl Run {
     /// The mode.
     pub fn mode(&self) -> Mode {
         self.0.info.mode
+    }
+
+    pub(crate) fn samples(&self) -> &Samples {
+        &self.0.samples
     }
 
     /// Decides what to do about a request, without waiting for anybody's call.

@@ -19,12 +19,12 @@ use tokio::{
 use super::{
     Shared,
     reply::{self, Reply},
-    samples::Ticket,
     upstream::{Upstream, describe},
 };
 use crate::{
     Answer, Claim, Outcome,
     http::{Keyed, Policy, body::scrub, headers, success::Inspector, with_json},
+    samples::Ticket,
 };
 
 /// A larger answer is passed on, and not stored.

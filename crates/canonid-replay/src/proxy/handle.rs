@@ -18,12 +18,12 @@ use super::{
     Shared,
     forward::Exchange,
     reply::{self, Reply},
-    samples::{Ticket, Undelivered},
     upstream::Upstream,
 };
 use crate::{
     Answer, Mode, Outcome, Repeats, Request, Result, Step,
     http::{Keyed, Policy, request_key},
+    samples::{Ticket, Undelivered},
     store::lock,
     stub,
 };
@@ -57,7 +57,7 @@ pub(super) async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming
     let (key, keyed) = if body.len() < LARGE_BODY { identify() } else { block_in_place(identify) };
     shared.note_ignored(&keyed.ignored);
     let ticket = Arc::new(match (keyed.policy, shared.options.repeats) {
-        (Policy::Stateful, _) | (Policy::Sampled, Repeats::Distinct) => shared.samples.take(key),
+        (Policy::Stateful, _) | (Policy::Sampled, Repeats::Distinct) => shared.run.samples().take(key),
         _ => Ticket::default(),
     });
     let undelivered = Undelivered::new(&ticket);

@@ -3,7 +3,7 @@
 mod forward;
 mod handle;
 mod reply;
-mod samples;
+
 mod upstream;
 
 use std::{
@@ -18,7 +18,7 @@ use std::{
 use canonid::{Id, Path};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use samples::Samples;
+
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::{self, Runtime},
@@ -110,7 +110,7 @@ struct Shared {
     upstreams: Vec<Upstream>,
     port: u16,
     secret_hash: Id,
-    samples: Samples,
+
     report: Mutex<Report>,
     /// Each call in flight holds a receiver.
     abandon: watch::Sender<bool>,
@@ -176,7 +176,7 @@ impl Proxy {
             upstreams,
             port,
             secret_hash: Id::sha256(secret.as_bytes()),
-            samples: Samples::default(),
+
             abandon: watch::Sender::new(false),
         });
         let server = runtime.spawn(serve(listener, shared.clone()));

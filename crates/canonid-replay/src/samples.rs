@@ -20,7 +20,7 @@ struct Counter {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Samples(Arc<Mutex<HashMap<Id, Counter>>>);
+pub(crate) struct Samples(Arc<Mutex<HashMap<Id, Counter>>>);
 
 impl Samples {
     /// The lowest sample that no client has, or is waiting for.
@@ -34,7 +34,7 @@ impl Samples {
 
 /// One request's hold on a sample.
 #[derive(Default)]
-pub(super) struct Ticket {
+pub(crate) struct Ticket {
     pub sample: u32,
     /// None for a request that has one answer.
     source: Option<(Samples, Id)>,
@@ -53,7 +53,7 @@ impl Ticket {
 }
 
 /// Gives a ticket back if the client hangs up before it has an answer.
-pub(super) struct Undelivered(Option<Arc<Ticket>>);
+pub(crate) struct Undelivered(Option<Arc<Ticket>>);
 
 impl Undelivered {
     pub fn new(ticket: &Arc<Ticket>) -> Self {

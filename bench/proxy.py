@@ -1,0 +1,209 @@
+"""The proxy: python bench/proxy.py [scale] [bodies] [vcrpy]
+
+Both vendors' upstreams are the tests' mock on loopback.
+"""
+
+import contextlib
+import json
+import os
+import random
+import shlex
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from harness import BINARY, ROOT, print_table, race, standard_records
+
+sys.path.append(str(ROOT / "tests"))
+from mock_llm import MockLLM  # noqa: E402
+
+ANSWER_PADDING = " lorem ipsum" * 50
+
+
+class Client:
+    """As little as HTTP allows, so that the time is the server's."""
+
+    def __init__(self, url: str) -> None:
+        self.url = urlsplit(url)
+        self.socket = socket.create_connection(("127.0.0.1", self.url.port))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.reader = self.socket.makefile("rb")
+
+    def time(self, body: bytes, outcome: str | None) -> float:
+        head = f"POST {self.url.path}/chat/completions HTTP/1.1\r\nhost: {self.url.netloc}\r\n"
+        head += f"authorization: Bearer sk-{'x' * 48}\r\ncontent-type: application/json\r\n"
+        request = f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
+        start = time.perf_counter()
+        self.socket.sendall(request)
+        headers = {}
+        while line := self.reader.readline().strip():
+            name, _, value = line.decode().partition(": ")
+            headers[name.lower()] = value
+        self.reader.read(int(headers["content-length"]))
+        elapsed = time.perf_counter() - start
+        assert headers.get("x-canonid") == outcome, headers
+        return elapsed
+
+
+@contextlib.contextmanager
+def serve(store: Path, mode: str, name: str) -> Iterator[str]:
+    command = [BINARY, "serve", "--store", store, "--mode", mode, "--name", name, "--repeats", "same"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        assert process.stdout
+        try:
+            yield next(shlex.split(line)[1].partition("=")[2] for line in process.stdout if "OPENAI_BASE_URL" in line)
+        finally:
+            process.terminate()
+
+
+def chats(count: int) -> list[Any]:
+    """The standard chat requests. Making one takes longer than a hit, so they repeat with a new last turn."""
+    base = list(standard_records("chat", 1000))
+    return [
+        {**chat, "messages": [*chat["messages"], {"role": "user", "content": f"Grade item {number}."}]}
+        for number in range(count)
+        for chat in [base[number % len(base)]]
+    ]
+
+
+def encode(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
+def milliseconds(times: Sequence[float], percentile: int = 50) -> str:
+    return f"{statistics.quantiles(times, n=100, method='inclusive')[percentile - 1] * 1000:.3f} ms"
+
+
+def scale(folder: Path, llm: MockLLM) -> None:
+    bodies, rng = [encode(chat) for chat in chats(100_000)], random.Random(0)
+    stores = {count: folder / f"{count}.db" for count in (1_000, 100_000)}
+    for count, store in stores.items():
+        with serve(store, "record", "legacy") as url:
+            client = Client(url)
+            for body in bodies[:count]:
+                client.time(body, "called")
+                llm.requests.clear()
+
+    def edited(body: bytes) -> bytes:
+        return body.replace(b"Grade item", b"Strictly grade item")
+
+    with contextlib.ExitStack() as stack:
+        clients = {count: Client(stack.enter_context(serve(stores[count], "replay", "hits"))) for count in stores}
+        hits: dict[int, list[float]] = {count: [] for count in stores}
+        for _ in range(50):
+            for count, client in clients.items():
+                hits[count] += [client.time(body, "hit") for body in rng.sample(bodies[:count], 100)]
+        misses = {count: [clients[count].time(edited(body), "missed") for body in bodies[:50]] for count in stores}
+    print_table(
+        "A proxy hit on a chat request, round trip",
+        ["Calls stored", "Hit, median", "Hit, 99th percentile", "First replay miss", "Later misses, median"],
+        (
+            [f"{n:,}", milliseconds(hits[n]), milliseconds(hits[n], 99), f"{first * 1000:.0f} ms", milliseconds(later)]
+            for n, (first, *later) in misses.items()
+        ),
+    )
+
+    store, export = stores[100_000], folder / "export.jsonl"
+    for name, mode, change, outcome in [("same", "replay", bytes, "hit"), ("edited", "stub", edited, "stubbed")]:
+        with serve(store, mode, name) as url:
+            client = Client(url)
+            for body in bodies:
+                client.time(change(body), outcome)
+
+    def job(status: int, *arguments: str | Path) -> Callable[[], None]:
+        def run() -> None:
+            assert subprocess.run([BINARY, *arguments], capture_output=True).returncode == status
+
+        return run
+
+    jobs = {
+        "compare, all equal": job(0, "compare", "legacy", "same", "--store", store),
+        "compare, every prompt edited": job(1, "compare", "legacy", "edited", "--store", store),
+        "export": job(0, "calls", "export", "--store", store, "-o", export),
+        "import": job(0, "calls", "import", export, "--store", folder / "imported.db"),
+    }
+    rows = [[name, f"{seconds:.2f} s"] for name, seconds in race(jobs, rounds=1).items()]
+    print_table(f"Commands on 100,000 calls ({export.stat().st_size / 1e6:.0f} MB exported)", ["Command", "Time"], rows)
+
+
+def bodies(folder: Path, llm: MockLLM) -> None:
+    def measure(client: Client, label: str, content: str, padding: str, count: int) -> list[str]:
+        llm.padding = padding
+        batch = [encode({"messages": [{"content": content}], "user": f"{label} {n}"}) for n in range(count)]
+        direct, called = [], []
+        for body in batch:
+            direct.append(upstream.time(body, None))
+            called.append(client.time(body, "called"))
+            llm.requests.clear()
+        hit = [client.time(body, "hit") for body in batch]
+        return [label, *map(milliseconds, (direct, called, hit))]
+
+    sentence, upstream = 'A "quoted" line of a prompt, with 50 bytes in it.\n', Client(f"{llm.url}/v1")
+    cases = [
+        ("100 B request", sentence * 2, "", 1000),
+        ("10 KB request", sentence * 200, "", 500),
+        ("1 MB request", sentence * 20_000, "", 30),
+        ("1 MB request, CJK", "日本語の文。\n" * 52_000, "", 30),
+        ("10 MB request, base64", "QUJD" * 2_500_000, "", 7),
+        ("100 MB request, base64", "QUJD" * 25_000_000, "", 3),
+        ("1 MB answer", "hi", sentence * 20_000, 30),
+        ("10 MB answer", "hi", sentence * 200_000, 7),
+    ]
+    with serve(folder / "bodies.db", "cache", "bodies") as url:
+        client = Client(url)
+        header = ["Body", "The mock alone", "Through the proxy, stored", "Hit"]
+        print_table("Small and large bodies, median round trip", header, (measure(client, *case) for case in cases))
+    llm.padding = ANSWER_PADDING
+
+
+def vcrpy(folder: Path, llm: MockLLM) -> None:
+    import openai
+    import vcr
+
+    requests, store, cassette = chats(1000), folder / "sdk.db", str(folder / "cassette.yaml")
+    answers: dict[str, list[str | None]] = {}
+
+    def ask_all(url: str) -> list[str | None]:
+        with openai.OpenAI(base_url=url, api_key="sk-mock") as client:
+            return [client.chat.completions.create(**request).choices[0].message.content for request in requests]
+
+    def with_canonid(mode: str) -> None:
+        with serve(store, mode, mode) as url:
+            found = ask_all(url)
+        assert answers.setdefault("canonid", found) == found
+
+    def with_vcrpy(mode: str, *also: str) -> None:
+        with vcr.use_cassette(cassette, record_mode=mode, match_on=["method", "uri", *also]):
+            found = ask_all(f"{llm.url}/v1")
+        assert answers.setdefault("vcrpy", found) == found
+
+    with_canonid("record")
+    with_vcrpy("all")
+    calls = llm.calls
+    times = race(
+        {
+            "canonid": lambda: with_canonid("replay"),
+            "vcrpy, matching on the body": lambda: with_vcrpy("none", "body"),
+            "vcrpy, by order alone (wrong answers if calls move)": lambda: with_vcrpy("none"),
+        },
+        rounds=1,
+    )
+    assert llm.calls == calls
+    rows = ([name, f"{seconds:.2f} s", f"{seconds / times['canonid']:.1f}x"] for name, seconds in times.items())
+    print_table("A full replay of 1,000 chat calls through the openai SDK", ["Tool", "Time", "Against canonid"], rows)
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (scale, bodies, vcrpy)}
+    with MockLLM(padding=ANSWER_PADDING) as mock:
+        os.environ.update(mock.upstreams, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
+        for chosen in sys.argv[1:] or sections:
+            with tempfile.TemporaryDirectory() as scratch:
+                sections[chosen](Path(scratch), mock)
