@@ -20,11 +20,11 @@ from canonid._native import (
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstorableResult, sample
+    from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstableKeyWarning, UnstorableResult, sample
     from canonid._data import assign_split, dedup, row_ids, row_splits
 
 _LAZY = {
-    "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstorableResult", "sample"),
+    "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstableKeyWarning", "UnstorableResult", "sample"),
     "_data": ("assign_split", "dedup", "row_ids", "row_splits"),
 }
 
@@ -36,6 +36,7 @@ __all__ = [
     "ReplayMiss",
     "Store",
     "StoreError",
+    "UnstableKeyWarning",
     "UnstorableResult",
     "__version__",
     "assign_split",
