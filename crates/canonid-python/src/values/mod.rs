@@ -18,12 +18,6 @@ pub fn with_walker<'py, T>(py: Python<'py>, job: impl FnOnce(&mut Walker<'py>) -
     Walker::with(py, |walker| job(walker).map_err(|error| walker.take_raised().unwrap_or_else(|| to_python(py, error))))
 }
 
-/// Writes a value in the writer's profile.
-#[inline]
-pub fn write(writer: &mut Writer, value: &Bound<'_, PyAny>) -> Result<(), Error> {
-    Walker::with(value.py(), |walker| walker.write(writer, value))
-}
-
 /// The ID of a value.
 #[inline]
 pub fn id(value: &Bound<'_, PyAny>, profile: Profile) -> PyResult<Id> {
