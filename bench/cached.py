@@ -86,9 +86,11 @@ def rows(folder: Path, stored: int, batch: int, rounds: int) -> Iterator[list[st
 
         pool = list(standard_records("chat", 2000))
         old, chance = list(requests("old", stored, pool)), random.Random(0)
-        for function in both(as_dict).values():
-            for request in old:
-                function(request)
+        if not (filled := folder / f"{stored}.filled").exists():
+            for function in both(as_dict).values():
+                for request in old:
+                    function(request)
+            filled.touch()
         hits = [[(request,) for request in chance.choices(old, k=batch)] for _ in range(rounds)]
         before = store.summary()["calls"]
         yield row("chat request, hit", both(as_dict), hits)
@@ -114,12 +116,13 @@ def main() -> None:
     parser.add_argument("--stored", type=int, default=100_000)
     parser.add_argument("--batch", type=int, default=2000, help="calls in each timed round")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--folder", type=Path, help="keep the stores here, so that a later run need not fill them")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
         print_table(
             f"A cached function, with {options.stored:,} calls stored",
             ["Call", "canonid (µs)", "diskcache (µs)", "Speed-up"],
-            rows(Path(folder), options.stored, options.batch, options.rounds),
+            rows(options.folder or Path(scratch), options.stored, options.batch, options.rounds),
         )
 
 

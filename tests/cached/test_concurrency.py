@@ -43,6 +43,27 @@ def test_fifty_tasks_make_one_call(store):
     assert len(set(asyncio.run(main()))) == store.summary()["calls"] == 1
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("limit", ["LIMIT", "LIMITS['a']", "self.limit"])
+def test_a_semaphore_is_not_in_the_key(load, store, limit):
+    app = load(f"""
+        import asyncio
+        LIMIT, LIMITS = asyncio.Semaphore(3), dict(a=asyncio.Semaphore(3))
+        class Judge:
+            def __init__(self): self.limit = asyncio.Semaphore(3)
+            @store.cached
+            async def ask(self, n):
+                async with {limit}:
+                    return await asyncio.sleep(0.01, n)
+    """)
+
+    async def main(judge):
+        return await asyncio.gather(*(judge.ask(n % 10) for n in range(50)))
+
+    assert asyncio.run(main(app.Judge())) == [n % 10 for n in range(50)]
+    assert store.summary()["calls"] == 10
+
+
 def test_different_calls_run_at_once(store):
     f = store.cached(lambda n, meet: meet.wait(30) * 0 + n, ignore=["meet"])
     with ThreadPoolExecutor(8) as pool:

@@ -56,6 +56,11 @@ STALE = {
     "inherited attribute": "class B: P = '<a|b>'\nclass C(B): pass\n@store.cached\ndef f(): return C.P, paid()",
     "getattr": "class C: P = '<a|b>'\n@store.cached\ndef f(): return getattr(C, 'P'), paid()",
     "format field": "class C: P = '<a|b>'\n@store.cached\ndef f(): return '{c.P}'.format(c=C), paid()",
+    "format field in a global": "class C: P = '<a|b>'\nT = '{c.P}'\n@store.cached\ndef f(): return T.format(c=C), paid()",
+    "special attribute": "class C: __prompt__ = '<a|b>'\n@store.cached\ndef f(): return C.__prompt__, paid()",
+    "library function in a class": "import json\nclass C: h = staticmethod(json.<dumps|loads>)\n@store.cached\ndef f(): return C.h('1'), paid()",
+    "class in a table": "class C:\n def __init__(self): self.p = <1|2>\nT = {'c': C}\n@store.cached\ndef f(): return T['c']().p, paid()",
+    "enum without a digest": "import enum\nclass E(enum.Enum): A, B = <1|2>, object()\n@store.cached\ndef f(): return E.A.value, paid()",
     "class method": "class C:\n P = '<a|b>'\n @classmethod\n def h(cls): return cls.P\n@store.cached\ndef f(): return C.h(), paid()",
     "constructor": "class C:\n def __init__(self): self.p = <1|2>\n@store.cached\ndef f(): return C().p, paid()",
     "instance": "class C: pass\nc = C()\nc.p = '<a|b>'\n@store.cached\ndef f(): return c.p, paid()",
@@ -82,6 +87,7 @@ STALE_WITH_PYDANTIC = {
     "description": "class A(BaseModel): x: int = Field(description='<a|b>')\n@store.cached\ndef f(): return bool(A), paid()",
     "return type": "class A(BaseModel): x: <int|str>\n@store.cached\ndef f() -> 'list[A]': return paid()",
     "validator": "class A(BaseModel):\n x: int\n @field_validator('x')\n def v(cls, x): return <1|2>\nclass B(BaseModel): a: list[A]\n@store.cached\ndef f(): return bool(B), paid()",
+    "model without a digest": "import random\nclass A(BaseModel):\n x: int = Field(description='<a|b>')\n r: object = random.Random()\n@store.cached\ndef f(): return bool(A), paid()",
     "adapter": "class A(BaseModel): x: <int|str>\nT = TypeAdapter(list[A])\n@store.cached\ndef f(): return bool(T), paid()",
 }
 FRESH = {
@@ -129,6 +135,40 @@ def test_an_edit_that_could_change_the_answer_misses(load, case, has_file):
 def test_an_edited_model_misses(load, case):
     pytest.importorskip("pydantic")
     first, again, edited = answers(load, "from pydantic import *\n" + STALE_WITH_PYDANTIC[case])
+    assert first == again != edited
+
+
+@pytest.mark.parametrize(
+    ("package", "case"),
+    [
+        ("numpy", "import numpy\nG = numpy.array([<1|2>])\n@store.cached\ndef f(): return int(G[0]), paid()"),
+        (
+            "pandas",
+            "import pandas\nG = pandas.DataFrame({'q': ['<a|b>', None]})\n@store.cached\ndef f(): return G.q[0], paid()",
+        ),
+        (
+            "polars",
+            "import polars\nG = polars.DataFrame({'q': ['<a|b>']})\n@store.cached\ndef f(): return G['q'][0], paid()",
+        ),
+        (
+            "jinja2",
+            "import jinja2\nG = jinja2.Template('<a|b> {{ q }}')\n@store.cached\ndef f(): return G.render(q=1), paid()",
+        ),
+        (
+            "langchain_core",
+            "from langchain_core.prompts import ChatPromptTemplate as T\nG = T.from_template('<a|b> {q}')\n@store.cached\ndef f(): return G.invoke({'q': 1}).to_string(), paid()",
+        ),
+        (
+            "tenacity",
+            "import tenacity\n@store.cached\n@tenacity.retry(stop=tenacity.stop_after_attempt(2))\ndef f(): return <1|2>, paid()",
+        ),
+    ],
+    ids=lambda value: value if value.isidentifier() else "",
+)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_edit_inside_a_librarys_object_misses(load, package, case):
+    pytest.importorskip(package)
+    first, again, edited = answers(load, case)
     assert first == again != edited
 
 
@@ -204,6 +244,18 @@ def test_a_module_that_only_the_call_can_import_is_never_stale(script, tmp_path)
     for text in "ab":
         (tmp_path / "lib/prompts.py").write_text(f"TEXT = {text!r}")
         assert script(source) == text
+
+
+@pytest.mark.parametrize("package", ["pandas", "polars"])
+def test_a_data_frame_hits_in_the_next_process(script, package):
+    pytest.importorskip(package)
+    source = f"""
+        import canonid, os, {package}
+        ROWS = {package}.DataFrame(dict(q=["a", None], n=[1.5, 2.5]))
+        f = canonid.Store().cached(lambda i: (ROWS["q"][i], os.getpid()))
+        print(f(0), f(0))
+    """
+    assert script(source) == script(source)
 
 
 def test_two_scripts_with_one_version_do_not_share_answers(script):

@@ -18,7 +18,7 @@ _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DER
 _ATTRIBUTE_LOADS = frozenset({"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"})
 _IN_PLACE_STORES = frozenset({"STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "DELETE_ATTR", "STORE_SLICE"})
 _FILLERS = frozenset({"EXTENDED_ARG", "NOP", "PUSH_NULL"})
-_FORMAT_ATTRIBUTES = re.compile(r"\{\w*((?:\.\w+)+)")
+_FORMAT_ATTRIBUTES = re.compile(r"\{\s*\w*((?:\.\w+)+)")
 
 
 class Import(NamedTuple):
@@ -48,6 +48,11 @@ def reads_of(code: CodeType) -> Reads:
     return reads
 
 
+def template_attributes(text: str) -> list[str]:
+    """The attributes that a template such as `"{judge.RULES}"` would read."""
+    return [name for dotted in _FORMAT_ATTRIBUTES.findall(text) for name in dotted[1:].split(".")]
+
+
 def _scan(code: CodeType, outer_cells: set[str], reads: Reads) -> None:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
     for index, step in enumerate(steps):
@@ -68,8 +73,7 @@ def _scan(code: CodeType, outer_cells: set[str], reads: Reads) -> None:
             before = [earlier.argval for earlier in steps[max(index - 2, 0) : index]]
             if before[-1:] in (["environ"], ["getenv"]) or before == ["environ", "get"]:
                 reads.variables.add(name)
-            for dotted in _FORMAT_ATTRIBUTES.findall(name):
-                reads.attributes.update(dotted[1:].split("."))
+            reads.attributes.update(template_attributes(name))
     for inner in nested_code(code):
         _scan(inner, outer_cells.intersection(inner.co_freevars), reads)
 

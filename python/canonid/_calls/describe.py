@@ -3,6 +3,7 @@
 Whatever is looked at goes through a `Watch`, which later tells quickly whether the description still holds.
 """
 
+import contextlib
 import contextvars
 import functools
 import gc
@@ -19,7 +20,7 @@ from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from .bytecode import reads_of
+from .bytecode import reads_of, template_attributes
 from .native import MISSING, Watch, digest_of, is_credential
 from .ownership import Ownership, full_name, library_name
 
@@ -98,6 +99,13 @@ def class_attribute(cls: type, name: str) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
 
 
+def _serialized_digest(value: object) -> str:
+    """The pickle is only hashed: it is never stored or loaded."""
+    import pickle
+
+    return digest_of(pickle.dumps(value, protocol=5))
+
+
 class Describer(ABC):
     """Turns values into plain JSON. A subclass follows the code that turns up."""
 
@@ -105,6 +113,8 @@ class Describer(ABC):
         self.watch = Watch()
         self.ownership = ownership
         self.ignored: set[str] = set()
+        self.attributes: set[str] = set()
+        """Every attribute name that the reached code, or a template of its, reads from any object."""
 
     @abstractmethod
     def own_function(self, function: FunctionType, place: Place) -> object: ...
@@ -132,9 +142,13 @@ class Describer(ABC):
             return ["unset"]
         if (description := self._code(value, place)) is not None:
             return description
-        if issubclass(cls, logging.Logger | logging.LoggerAdapter | Inert):
+        if issubclass(cls, logging.Logger | logging.LoggerAdapter | Inert) or cls.__module__ == "asyncio.locks":
             return ["opaque", "inert"]
-        if value is os.environ or value is sys.modules:
+        if cls is str:
+            self.attributes.update(template_attributes(value))
+        # A rate limiter may have a digest, but one that follows the number of calls in flight.
+        is_limiter = class_attribute(cls, "acquire") is not MISSING and not self.ownership.has_class(cls)
+        if is_limiter or value is os.environ or value is sys.modules:
             return self._opaque(value, place)
         if not any(name.startswith(place.path + ".") for name in place.scope.ignore):
             try:
@@ -273,6 +287,8 @@ class Describer(ABC):
             return ["view", self.describe(gc.get_referents(value)[0], place.under(""))]
         if cls is contextvars.ContextVar:
             return ["context", self.describe(self.watch.call(functools.partial(value.get, MISSING)), place.under(""))]
+        if (table := self._table(value)) is not None:
+            return [library_name(cls), table]
         is_own = self.ownership.has_class(cls)
         container = next((base for base in _CONTAINERS if issubclass(cls, base)), None)
         is_settings = is_declared(cls) and not place.is_strict
@@ -293,6 +309,16 @@ class Describer(ABC):
             if not (is_derived or is_private or self.is_ignored(place.scope, f"{place.path}.{name}")):
                 parts.append([name, self.describe(part, place.under(f".{name}"))])
         return parts
+
+    def _table(self, value: Any) -> Any:
+        """A data frame hides its state as a client does, but a function that reads a row depends on it."""
+        package = str(type(value).__module__).partition(".")[0]
+        if package == "datasets" and "_fingerprint" in (instance_dict(value) or ()):
+            return self.watch.attribute(value, "_fingerprint")
+        if package in ("pandas", "polars", "pyarrow"):
+            with contextlib.suppress(Exception):  # A reader or a writer cannot be serialized.
+                return self.watch.call(functools.partial(_serialized_digest, value))
+        return None
 
     def _state(self, value: object) -> dict[str, Any]:
         self.watch.type_of(value)

@@ -8,14 +8,16 @@ import functools
 import importlib.util
 import inspect
 import os
+import re
 import sys
 import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .bytecode import Chain, Import, Reads, reads_of
+from .classes import CONSTRUCTORS, OwnClass, annotations_of
 from .describe import (
     LAZY_IMPORT,
     SCALARS,
@@ -25,47 +27,18 @@ from .describe import (
     class_attribute,
     class_dict,
     instance_dict,
-    is_declared,
     is_opaque,
 )
 from .native import MISSING, digest_of, is_credential
-from .ownership import Ownership, full_name, is_generated, library_name, module_name
+from .ownership import Ownership, full_name, module_name
 from .source import code_digest
 
 CACHED: "weakref.WeakKeyDictionary[Callable[..., Any], Scope]" = weakref.WeakKeyDictionary()
 """The wrappers that `Store.cached` has made, with their options."""
 
-_MUTATORS = frozenset(
-    {
-        "add",
-        "append",
-        "appendleft",
-        "clear",
-        "discard",
-        "extend",
-        "insert",
-        "pop",
-        "popleft",
-        "remove",
-        "setdefault",
-        "update",
-    }
-)
+_MUTATORS = re.compile("add|append(left)?|clear|discard|extend|insert|pop(left|item)?|remove|setdefault|update")
 _BY_NAME = frozenset({"getattr", "vars", "attrgetter", "methodcaller"})
 _WHOLE_MODULE = frozenset({"globals", "eval", "exec"})
-# Bases from these packages call only the methods that they define or that are registered with them.
-_PLAIN_BASES = frozenset(
-    {"abc", "builtins", "collections", "enum", "msgspec", "pydantic", "typing", "typing_extensions"}
-)
-_UNCALLED = frozenset({"__annotate__", "__annotate_func__", "__del__", "__init_subclass__"})
-
-
-def annotations_of(annotated: Any) -> dict[str, Any]:
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return annotationlib.get_annotations(annotated, format=annotationlib.Format.FORWARDREF)
-    return inspect.get_annotations(annotated)
 
 
 def innermost(function: Any) -> Any:
@@ -106,7 +79,6 @@ class Fingerprint(Describer):
         self._label_counts: Counter[str] = Counter()
         self._jobs: deque[Callable[[], None]] = deque()
         self._holders: list[_Holder] = []
-        self._attributes: set[str] = set()
         self._reads_any_attribute = False
         self._assigned: set[str] = set()
         self._unset: dict[str, str] = {}
@@ -193,7 +165,7 @@ class Fingerprint(Describer):
             name: self.annotation(hint, namespace, Place(name, scope, False, {})) for name, hint in hints.items()
         }
         self._put(label, [code_digest(code), described])
-        self._attributes |= reads.attributes
+        self.attributes |= reads.attributes
         self._reads_any_attribute |= any(chain[-1] in _BY_NAME for chain in reads.globals)
         self._reads_any_attribute |= "__dict__" in reads.attributes
         self._globals(namespace, reads, scope)
@@ -224,9 +196,8 @@ class Fingerprint(Describer):
             value = self.watch.item(namespace, chain[0])
             if value is MISSING and hasattr(builtins, chain[0]):
                 continue
-            self._read(
-                label, chain, name if chain[0] == "__name__" else value, Place(chain[0], scope, False, {}), reads
-            )
+            value = name if chain[0] == "__name__" else value
+            self._read(label, chain, value, Place(chain[0], scope, False, {}), reads)
 
     def _read(self, owner: str, chain: Chain, value: Any, place: Place, reads: Reads) -> None:
         """Covers a variable, or only the attribute of it that is read, where that can be found without running code."""
@@ -252,7 +223,7 @@ class Fingerprint(Describer):
             description = self._enter(label, value, place, place.path)
             if value is None or is_opaque(description):
                 self._unset[label] = place.path
-        if name in reads.assigned or reads.stores_in_place or _MUTATORS.intersection(rest):
+        if name in reads.assigned or reads.stores_in_place or any(map(_MUTATORS.fullmatch, rest)):
             self.written.add(label)
 
     def _attribute(self, value: Any, name: str) -> Any:
@@ -309,11 +280,8 @@ class Fingerprint(Describer):
         label, is_new = self._label(module, scope, f"module {module.__name__}")
         if is_new and scope.version is None:
             members = dict(self.watch.entries(vars(module)))
-            self._holders.append(
-                _Holder(
-                    label, module.__name__.rpartition(".")[2], members, scope, lambda name, _: name == "__getattr__"
-                )
-            )
+            name = module.__name__.rpartition(".")[2]
+            self._holders.append(_Holder(label, name, members, scope, lambda name, _: name == "__getattr__"))
         return ["module", label]
 
     def own_class(self, cls: type, scope: Scope, *, is_value: bool) -> object:
@@ -322,102 +290,25 @@ class Fingerprint(Describer):
             self.classes[key] = cls
         label, is_new = self._label(cls, scope, full_name(cls))
         if is_new:
-            self._jobs.append(lambda: self._visit_class(label, cls, scope))
+            self._jobs.append(lambda: self._visit_class(label, OwnClass(cls, self), scope))
         if is_value and scope.version is None and self._label(cls, (scope, "made"), "")[1]:
-            self._jobs.append(lambda: self._constructors(label, cls, scope))
+            self._jobs.append(lambda: self._constructors(label, OwnClass(cls, self), scope))
         return ["class", label]
 
-    def _own_bases(self, cls: type) -> list[type]:
-        return [base for base in cls.__mro__ if self.ownership.has_class(base)]
+    def _visit_class(self, label: str, own: OwnClass, scope: Scope) -> None:
+        self._put(label, own.shape(Place(own.cls.__name__, scope, False, {})))
+        if scope.version is None:
+            for base in own.bases:
+                base_label = label if base is own.cls else f"{label}:{base.__name__}"
+                self._holders.append(_Holder(base_label, base.__name__, own.members(base), scope, own.is_implicit))
 
-    def _visit_class(self, label: str, cls: type, scope: Scope) -> None:
-        self.watch.attribute(cls, "__mro__")
-        place = Place(cls.__name__, scope, False, {})
-        own = self._own_bases(cls)
-        foreign = [base for base in cls.__mro__ if base not in own]
-        shape: list[object] = [
-            [full_name(base) for base in own],
-            [library_name(base) for base in cls.__bases__ if base in foreign],
-        ]
-        if is_declared(cls) or issubclass(cls, enum.Enum | tuple | dict):
-            with contextlib.suppress(TypeError, ValueError):
-                shape.append(self.watch.digest(cls)[0])
-            shape.append(self._fields(cls, own, place))
-        self._put(label, shape)
-        if scope.version is not None:
-            return
-        is_framework = any(module_name(base).partition(".")[0] not in _PLAIN_BASES for base in foreign)
-        decorators = vars(cls).get("__pydantic_decorators__")
-        hooks = (
-            {name for field in dataclasses.fields(decorators) for name in getattr(decorators, field.name)}
-            if decorators
-            else set()
-        )
-
-        def is_implicit(name: str, member: Any) -> bool:
-            """Whether Python or a library may use the member, though none of the user's code names it."""
-            if not self._is_own_method(member):
-                return is_framework and not name.startswith("_") and type(member) in SCALARS
-            is_special = name.startswith("__") and name not in ("__init__", "__new__")
-            is_override = not name.startswith("__") and any(name in vars(base) for base in foreign)
-            return is_special or is_override or name in hooks or (is_framework and not name.startswith("__"))
-
-        for base in own:
-            members = {name: one for name, one in self.watch.entries(class_dict(base)) if self._counts(name, one, base)}
-            self._holders.append(
-                _Holder(
-                    f"{label}:{base.__name__}" if base is not cls else label, base.__name__, members, scope, is_implicit
-                )
-            )
-
-    def _fields(self, cls: type, own: list[type], place: Place) -> list[object]:
-        """The code and classes that a declared class's fields lead to."""
-        found: list[object] = []
-        for base in own:
-            namespace = vars(sys.modules[base.__module__]) if base.__module__ in sys.modules else {}
-            found.append({name: self.annotation(hint, namespace, place) for name, hint in annotations_of(base).items()})
-        fields = {**getattr(cls, "__dataclass_fields__", {}), **getattr(cls, "__pydantic_fields__", {})}
-        for field in fields.values():
-            found.append(self.annotation(getattr(field, "annotation", None), {}, place))
-            if type(field.default_factory) is FunctionType:
-                found.append(self.describe(field.default_factory, place))
-        for field in getattr(cls, "__attrs_attrs__", ()):
-            hooks = (getattr(field.default, "factory", None), field.converter, field.validator)
-            found.extend(self.describe(hook, place) for hook in hooks if type(hook) is FunctionType)
-        return found
-
-    def _constructors(self, label: str, cls: type, scope: Scope) -> None:
-        for base in self._own_bases(cls):
-            for name in ("__init__", "__new__"):
-                member = self.watch.item(class_dict(base), name)
-                if self._is_own_method(member) and self._counts(name, member, base):
+    def _constructors(self, label: str, own: OwnClass, scope: Scope) -> None:
+        for base in own.bases:
+            for name, member in own.members(base).items():
+                if name in CONSTRUCTORS:
                     self._enter(f"{label}.{name}", member, Place(name, scope, False, {}))
-        if self.ownership.has_class(type(cls)):
-            self._put(label, self.own_class(type(cls), scope, is_value=False))
-
-    def _is_own_method(self, member: Any) -> bool:
-        if type(member) in (staticmethod, classmethod):
-            member = member.__func__
-        elif type(member) in (property, functools.cached_property):
-            member = member.fget if type(member) is property else member.func
-        if type(member) is not FunctionType and "__wrapped__" not in (instance_dict(member) or ()):
-            return False
-        return any(
-            type(one) is FunctionType and self.ownership.has_function(one) for one in (member, inspect.unwrap(member))
-        )
-
-    def _counts(self, name: str, member: Any, cls: type) -> bool:
-        """Leaves out the bookkeeping of Python and of libraries, which differs between versions."""
-        if self._is_own_method(member):
-            function = getattr(member, "__func__", member)
-            return name not in _UNCALLED and not (type(function) is FunctionType and is_generated(function, cls))
-        if name == "__doc__":
-            return type(member) is str and not is_declared(cls)
-        is_internal = name.startswith(("__", "_abc_", "_is_")) or issubclass(cls, enum.Enum)
-        is_library_code = module_name(type(member)) in ("builtins", "_collections", "collections") and hasattr(
-            type(member), "__get__"
-        )
-        return not (is_internal or is_library_code or type(member) is MemberDescriptorType)
+        if self.ownership.has_class(type(own.cls)):
+            self._put(label, self.own_class(type(own.cls), scope, is_value=False))
 
     def _take_members(self) -> bool:
         """Covers the members that reached code names. Returns whether there were any."""
@@ -425,7 +316,7 @@ class Fingerprint(Describer):
         for holder in list(self._holders):
             for name in sorted(holder.members):
                 member = holder.members[name]
-                is_named = name in self._attributes or (self._reads_any_attribute and not name.startswith("__"))
+                is_named = name in self.attributes or (self._reads_any_attribute and not name.startswith("__"))
                 if not (is_named or holder.is_implicit(name, member)):
                     continue
                 del holder.members[name]

@@ -242,7 +242,7 @@ class Function:
         if positional and next(iter(self._parameters), None) == "self" and "self" not in self._ignored_arguments:
             for name, value in list((instance_dict(positional[0]) or {}).items()):
                 with contextlib.suppress(TypeError, ValueError):
-                    found[f"self.{name}"] = digest_of(value)
+                    found[f"self.{name}"] = Watch().digest(value)[0]
         return {name: digest for name, digest in found.items() if name not in self._ignored_arguments}
 
     def _changes(self, call: Call, *, is_alone: bool) -> tuple[set[str], bool]:

@@ -14,8 +14,8 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .classes import annotations_of
 from .errors import StoreError
-from .fingerprint import annotations_of
 from .native import digest_of, stub_for_schema
 from .ownership import full_name
 

@@ -18,7 +18,7 @@ use super::{
     run::Run,
     signature::{Argument, Signature, write_arguments},
     store_error,
-    watch::{Watch, without_repeats},
+    watch::{Watch, holds_asyncio_object, without_repeats},
 };
 use crate::values;
 
@@ -204,6 +204,12 @@ fn arguments_text<'py>(
                 walker.met = Some(Vec::new());
                 let described = arguments.iter().filter(|argument| argument.is_described).count();
                 match writer.text(|writer| write_arguments(writer, walker, arguments)) {
+                    Ok(node) if holds_asyncio_object(node.as_bytes()) => {
+                        for (name, _) in node.members().filter(|(_, value)| holds_asyncio_object(value.as_bytes())) {
+                            let is_named = |one: &&mut Argument| one.name.to_str().is_ok_and(|own| name.is_str(own));
+                            arguments.iter_mut().filter(is_named).for_each(|argument| argument.is_described = true);
+                        }
+                    }
                     Ok(node) => {
                         met.extend(walker.met.take().unwrap_or_default());
                         let mut text = Vec::with_capacity(node.as_bytes().len() + 1000);

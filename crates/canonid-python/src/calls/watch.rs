@@ -3,7 +3,10 @@
 //! Python reads through a [`Watch`], which notes each thing read. The watch keeps those objects
 //! alive, so an equal address means the same object.
 
-use canonid::{Id, Profile, Writer};
+use std::sync::LazyLock;
+
+use canonid::{ErrorKind, Id, Profile, Writer};
+use memchr::memmem::Finder;
 use pyo3::{
     PyTraverseError, PyVisit,
     prelude::*,
@@ -109,11 +112,22 @@ fn digest<'py>(value: &Bound<'py, PyAny>) -> PyResult<(Id, Vec<Bound<'py, PyAny>
         walker.met = Some(Vec::new());
         Writer::with(Profile::Digest, |writer| {
             writer.keep_property_order(true);
-            Ok((writer.id(|writer| walker.write(writer, value))?, walker.met.take().unwrap_or_default()))
+            let text = writer.text(|writer| walker.write(writer, value))?.as_bytes();
+            if holds_asyncio_object(text) {
+                return Err(ErrorKind::Unsupported("an asyncio object has no lasting state".into()).into());
+            }
+            Ok((Id::sha256(text), walker.met.take().unwrap_or_default()))
         })
     })?;
     without_repeats(&mut met);
     Ok((id, met))
+}
+
+/// A semaphore has a digest, but one that follows the number of calls in flight. A value that holds
+/// one is left to Python, which describes it without.
+pub fn holds_asyncio_object(text: &[u8]) -> bool {
+    static TAG: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#"{"$canonid":["asyncio."#));
+    TAG.find(text).is_some()
 }
 
 /// Keeps the first mention of each object.
