@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, BufWriter, Stdout, Write},
+    io::{self, Write},
 };
 
 use canonid_data::Totals;
@@ -10,6 +10,7 @@ use serde::Serialize;
 
 /// The exit status of `overlap` and `diff` when they find something.
 const FOUND: u8 = 1;
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Report {
@@ -32,9 +33,8 @@ impl Report {
         self,
         job: impl FnOnce(&mut Findings) -> canonid_data::Result<S>,
     ) -> anyhow::Result<(Option<S>, u8)> {
-        let mut findings =
-            Findings { out: BufWriter::with_capacity(64 << 10, io::stdout()), json: self.json, status: 0 };
-        let outcome = job(&mut findings).and_then(|summary| match findings.out.flush() {
+        let mut findings = Findings { lines: Vec::new(), json: self.json, status: 0 };
+        let outcome = job(&mut findings).and_then(|summary| match findings.flush() {
             Ok(()) => Ok(summary),
             Err(source) => Err(canonid_data::Error::Io { file: "the report".into(), source }),
         });
@@ -49,7 +49,8 @@ impl Report {
 }
 
 pub struct Findings {
-    out: BufWriter<Stdout>,
+    /// Only whole lines are written, so that none is left in standard output's own buffer when a pipe closes.
+    lines: Vec<u8>,
     json: bool,
     status: u8,
 }
@@ -58,11 +59,16 @@ impl Findings {
     pub fn add(&mut self, finding: &impl Serialize, text: fmt::Arguments) -> io::Result<()> {
         self.status = FOUND;
         if self.json {
-            serde_json::to_writer(&mut self.out, finding)?
+            serde_json::to_writer(&mut self.lines, finding)?
         } else {
-            self.out.write_fmt(text)?
+            self.lines.write_fmt(text)?
         }
-        self.out.write_all(b"\n")
+        self.lines.push(b'\n');
+        if self.lines.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().write_all(&self.lines).map(|()| self.lines.clear())
     }
 }
 

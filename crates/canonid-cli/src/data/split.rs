@@ -34,6 +34,8 @@ pub struct Split {
 impl Split {
     pub fn run(self) -> anyhow::Result<u8> {
         let Self { files: Files { files }, ratios, salt, out_dir, compress, report, settings } = self;
+        #[cfg(unix)]
+        allow_more_open_files();
         let job = jobs::Split { files, splitter: Splitter::new(ratios, &salt), out_dir, compression: compress };
         let done = job.run(&settings.into_options(false)?)?;
 
@@ -48,4 +50,14 @@ impl Split {
         report.summary(&done, &done.totals, text)?;
         Ok(0)
     }
+}
+
+/// Each pile holds a file open, and the usual soft limit is as low as 256.
+#[cfg(unix)]
+fn allow_more_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this fails, the job still runs, and names the file that it cannot open.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }

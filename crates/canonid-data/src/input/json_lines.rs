@@ -118,6 +118,7 @@ fn rest_of_line(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+const LOOK_AHEAD_LINES: usize = 100;
 const TEXT_AFTER_VALUE: &str = "more text follows the value; each row must start on a new line, with no comma between";
 const CR_AFTER_VALUE: &str = "the line ends in CR alone; save the file with LF or CRLF line ends";
 
@@ -144,6 +145,12 @@ fn bad_row_end(bytes: &[u8], start: usize, cause: Option<&canonid::Error>) -> us
         before.zip(next_visible(end)).is_none_or(|(&before, after)| separates(before, bytes[after]))
     };
     let mut end = line_end(start);
+    // Where every line opens an object and none closes one, these are rows that were all cut short.
+    let lines = std::iter::successors(Some(start), |&at| Some(line_end(at)).filter(|&end| !is_boundary(end)));
+    let is_broken = cause.is_some_and(|cause| matches!(cause.kind(), ErrorKind::Syntax(_) | ErrorKind::UnexpectedEnd));
+    if is_broken && lines.take(LOOK_AHEAD_LINES).all(|at| bytes[at] == b'{') {
+        return end;
+    }
     while let Some(next) = next_visible(end).filter(|_| !is_boundary(end)) {
         let is_row_of_its_own = bytes[next - 1] == b'\n' && separates(b'}', bytes[next]) && is_boundary(line_end(next));
         if is_row_of_its_own {

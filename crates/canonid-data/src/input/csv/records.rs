@@ -1,7 +1,7 @@
 //! Splitting delimited text into records and cells.
 //!
 //! The `csv` crate never reports a stray or unclosed quotation mark, which silently merges rows,
-//! and it cannot say where a chunk may be cut. Tests compare this reader with it on sound files.
+//! and it cannot say where a chunk may be cut. Tests compare this reader with Python's.
 
 /// How cells are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
