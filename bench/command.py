@@ -157,7 +157,10 @@ def format_rows() -> Iterator[Row]:
             while file.read(1 << 18):
                 pass
 
-    for name, suffix, pack in [("gzip", "gz", lambda data: gzip.compress(data, 6)), ("zstd", "zst", zstandard.compress)]:
+    for name, suffix, pack in [
+        ("gzip", "gz", lambda data: gzip.compress(data, 6)),
+        ("zstd", "zst", zstandard.compress),
+    ]:
         path = write_once(f"qa.jsonl.{suffix}", map(pack, [text]))
 
         def opener(path: Path = path, name: str = name) -> IO[bytes]:

@@ -38,7 +38,9 @@ def test_normalising_leaves_names_and_lone_surrogates(cli):
 
 def test_a_mistyped_path_is_an_error_with_a_suggestion(cli):
     cli.write("a", [{"question": "x", "stamp": 1, "a.b": 1}, {"question": "y"}])
-    assert "line 1, at $.qestion: the key is missing; did you mean question?" in cli.error("dedup", "a", "-k", "qestion")
+    assert "line 1, at $.qestion: the key is missing; did you mean question?" in cli.error(
+        "dedup", "a", "-k", "qestion"
+    )
     assert "did you mean question?" in cli.error("dedup", "a", "-k", "qestion", "--rejects", "bad")
     assert 'did you mean ["a.b"]?' in cli.error("dedup", "a", "-k", "a.b")
     assert "did you mean stamp?" in cli.error("dedup", "a", "--ignore", "Stamp")

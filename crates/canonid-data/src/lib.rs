@@ -35,7 +35,7 @@ pub use arrow::{row_ids, row_splits};
 pub use error::{Error, Result, RowError};
 pub use input::{Compression, Encoding, Format, MAX_ROW_BYTES, ReadOptions};
 pub use key::{Key, Normalize};
-pub use output::{Destination, discard_unfinished_outputs};
+pub use output::{Destination, INTERRUPTED, discard_unfinished_outputs};
 pub use place::{FileName, Location};
 pub use scan::{Options, Progress, Totals};
 pub use seen::Seen;

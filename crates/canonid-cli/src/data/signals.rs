@@ -15,6 +15,9 @@ fn watch() -> io::Result<()> {
     use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, &canonid_data::INTERRUPTED)?;
+    }
     let wait = move || {
         // With SIGXFSZ caught, a write past the file size limit fails like one on a full disk.
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {

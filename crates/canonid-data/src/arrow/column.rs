@@ -18,7 +18,9 @@ use crate::{
 /// The stream is drawn on by the calling thread alone, as its producer may require. This many
 /// pieces are gathered from it and then worked on in parallel.
 const ROUND_PIECES: usize = 256;
-const PIECE_ROWS: std::ops::RangeInclusive<usize> = 16..=4096;
+const MOST_PIECE_ROWS: usize = 4096;
+/// A slice of a larger table reports that table's memory, so size alone must not make pieces smaller than this.
+const FEWEST_PIECE_ROWS: usize = 256;
 
 /// The ID of each row's key, as a string column of hex digits. A bad row's error has its
 /// [index](canonid::Error::item). `check` is called often, and its error stops the work.
@@ -88,10 +90,9 @@ fn fill_column(
     for batch in batches {
         let batch = batch?;
         let row_bytes = batch.get_array_memory_size() / batch.num_rows().max(1) + 1;
-        let step = (PIECE_BYTES / row_bytes).clamp(*PIECE_ROWS.start(), *PIECE_ROWS.end());
+        let step = (PIECE_BYTES / row_bytes).clamp((batch.num_rows() / 4).clamp(1, FEWEST_PIECE_ROWS), MOST_PIECE_ROWS);
         for start in (0..batch.num_rows()).step_by(step) {
             let rows = step.min(batch.num_rows() - start);
-            // A slice of a larger table reports that table's memory.
             let size = (rows * row_bytes.max(size_of::<Id>())).min(PIECE_BYTES);
             round.push((batch.slice(start, rows), size));
             round_bytes += size;

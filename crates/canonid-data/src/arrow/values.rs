@@ -4,7 +4,8 @@
 use std::{fmt::Display, ops::Range};
 
 use arrow_array::{
-    Array, ArrayAccessor, ArrayRef, ArrowPrimitiveType, GenericListViewArray, OffsetSizeTrait, cast::AsArray, types::*,
+    Array, ArrayAccessor, ArrayRef, ArrowPrimitiveType, DictionaryArray, GenericListViewArray, OffsetSizeTrait,
+    cast::AsArray, downcast_dictionary_array, types::*,
 };
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
@@ -86,12 +87,10 @@ impl Encoders {
                 let pair = move |writer: &mut Writer, at| writer.array(2, |writer, side| sides[side](writer, at));
                 ranges(Box::new(pair), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
             }
-            DataType::Dictionary(..) => {
-                let dictionary = array.as_any_dictionary();
-                let keys = if dictionary.values().is_empty() { Vec::new() } else { dictionary.normalized_keys() };
-                let values = self.array(dictionary.values());
-                Box::new(move |writer: &mut Writer, row: usize| values(writer, keys[row]))
-            }
+            DataType::Dictionary(..) => downcast_dictionary_array!(
+                array => self.dictionary(array),
+                _ => unreachable!("the array is a dictionary"),
+            ),
             DataType::RunEndEncoded(ends, _) => match ends.data_type() {
                 DataType::Int16 => self.runs::<Int16Type>(array),
                 DataType::Int32 => self.runs::<Int32Type>(array),
@@ -130,6 +129,11 @@ impl Encoders {
             let start = lists.value_offset(row).as_usize();
             start..start + lists.value_size(row).as_usize()
         })
+    }
+
+    fn dictionary<'a, K: ArrowDictionaryKeyType>(self, array: &'a DictionaryArray<K>) -> Encoder<'a> {
+        let values = self.array(array.values());
+        each::<K>(array.keys(), move |writer, key| values(writer, key.as_usize()))
     }
 
     fn runs<'a, T: RunEndIndexType>(self, array: &'a dyn Array) -> Encoder<'a> {

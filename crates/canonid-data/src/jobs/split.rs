@@ -61,11 +61,11 @@ impl Split {
     pub fn run(&self, options: &Options) -> Result<SplitSummary> {
         let names = self.splitter.names();
         check_file_names(names)?;
-        let folder = FileName::new(&self.out_dir, "-");
-        std::fs::create_dir_all(&self.out_dir).map_err(Error::io(&folder))?;
         let mut scanner = Scanner::open(super::paths(&self.files), options, true)?;
         let inputs = scanner.inputs.clone();
         let model = RowWriter::model(&inputs)?;
+        let folder = FileName::new(&self.out_dir, "-");
+        std::fs::create_dir_all(&self.out_dir).map_err(Error::io(&folder))?;
         let format = match (named_by(&model.path).0, model.layout.format()) {
             (Some(named @ (Format::Csv | Format::Tsv)), Format::Csv | Format::Tsv) => named,
             (_, format) => format,

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub(crate) use rows::RowWriter;
-pub use staged::discard_unfinished_outputs;
+pub use staged::{INTERRUPTED, discard_unfinished_outputs};
 use staged::{Staged, resolve};
 
 use crate::{

@@ -5,7 +5,10 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use tempfile::TempPath;
@@ -14,6 +17,10 @@ use crate::{Error, FileName, Result, pipeline::lock};
 
 /// The temporary file for each target in this process. Dropping an entry removes the file.
 static UNFINISHED: Mutex<BTreeMap<PathBuf, TempPath>> = Mutex::new(BTreeMap::new());
+
+/// For a signal handler: once this is set, no output file appears. Ctrl-C also ends the program
+/// that feeds a job, and the job must not take that for the end of its input.
+pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// For a signal handler's thread: removes the temporary files of running jobs, and keeps them from
 /// making or renaming any while `end_process` runs.
@@ -86,6 +93,9 @@ impl Staged {
     /// Renames all the files under one lock, so that a signal cannot come between two of them.
     pub fn publish(files: &[(FileName, Self)]) -> Result<()> {
         let mut unfinished = lock(&UNFINISHED);
+        if let Some((name, _)) = files.first().filter(|_| INTERRUPTED.load(Ordering::SeqCst)) {
+            return Err(Error::io(name)(io::ErrorKind::Interrupted));
+        }
         // An input is replaced last, when the rows that left it are safe in the other files.
         let (last, first): (Vec<_>, Vec<_>) = files.iter().partition(|(_, staged)| staged.replaces_input);
         first.into_iter().chain(last).try_for_each(|(name, staged)| {
