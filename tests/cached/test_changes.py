@@ -106,6 +106,30 @@ def test_the_cached_function_agrees_with_the_plain_one_through_any_changes(app, 
         assert app.cached() == app.plain(), change
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "A.model_fields['x'].description = 'b'; A.model_rebuild(force=True)",
+        "A.model_config['title'] = 'b'",
+        "A.__doc__ = 'b'",
+        "EXTRA['note'] = 'b'",
+    ],
+)
+def test_a_model_that_is_changed_in_place_is_seen(load, change):
+    pytest.importorskip("pydantic")
+    app = load("""
+        import pydantic
+        EXTRA = {"note": "a"}
+        class A(pydantic.BaseModel):
+            x: int = pydantic.Field(description="a", json_schema_extra=EXTRA)
+        def plain(): return A.model_json_schema()
+        cached = store.cached(plain)
+    """)
+    before = app.cached()
+    exec(change, vars(app))
+    assert before != app.cached() == app.plain()
+
+
 def test_changing_back_hits_again(load):
     app = load("P = ['a']\n@store.cached\ndef f(): return P[0], paid()")
     first = app.f()

@@ -1,5 +1,6 @@
 """Which parts of one of the user's classes can decide an answer."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -10,6 +11,7 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from .describe import SCALARS, Describer, Place, class_dict, instance_dict, is_declared
+from .native import digest_of
 from .ownership import full_name, is_generated, library_name, module_name
 
 CONSTRUCTORS = ("__init__", "__new__")
@@ -48,9 +50,10 @@ class OwnClass:
         shape: list[object] = [[full_name(base) for base in self.bases], library_bases]
         if is_declared(self.cls) or issubclass(self.cls, enum.Enum | tuple | dict):
             try:
-                shape.append(self._describer.watch.digest(self.cls)[0])
+                shape.append(digest_of(self.cls))
             except (TypeError, ValueError):
                 shape.append(self._describer.describe(self._declarations(), place))
+            self._watch_declarations()
             shape.append(self._reached_by_fields(place))
         return shape
 
@@ -70,6 +73,18 @@ class OwnClass:
     def _fields(self) -> dict[str, Any]:
         attributes = {field.name: field for field in getattr(self.cls, "__attrs_attrs__", ())}
         return attributes | getattr(self.cls, "__dataclass_fields__", {}) | getattr(self.cls, "__pydantic_fields__", {})
+
+    def _watch_declarations(self) -> None:
+        """A class's digest is too slow to take at each call. What it is made from changes only in these places."""
+        for base in self.bases:
+            self._describer.watch.entries(class_dict(base))
+        parts = ("default", "examples", "json_schema_extra")
+        held = [getattr(field, part, None) for field in self._fields().values() for part in parts]
+        held += [member._value_ for member in getattr(self.cls, "__members__", {}).values()]
+        for value in (*held, vars(self.cls).get("model_config")):
+            if type(value) in (dict, list, set):
+                with contextlib.suppress(TypeError, ValueError):
+                    self._describer.watch.digest(value)
 
     def _declarations(self) -> list[object]:
         """What a class's digest would have covered, for a class that has none."""

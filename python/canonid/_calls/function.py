@@ -214,7 +214,7 @@ class Function:
         token = _CALLS_UNDER_WAY.set((*_CALLS_UNDER_WAY.get(), call))
 
         def finish(result: Any) -> Any:
-            changed, is_sound = self._changes(call, is_alone=not is_async and len(sys._current_frames()) == 1)
+            changed, is_sound = self._changes(call, is_async=is_async)
             self._commit(call, result, is_sound)
             if receiver:
                 changed |= {name for name, digest in self._receiver(positional).items() if receiver.get(name) != digest}
@@ -245,7 +245,7 @@ class Function:
                     found[f"self.{name}"] = Watch().digest(value)[0]
         return {name: digest for name, digest in found.items() if name not in self._ignored_arguments}
 
-    def _changes(self, call: Call, *, is_alone: bool) -> tuple[set[str], bool]:
+    def _changes(self, call: Call, *, is_async: bool) -> tuple[set[str], bool]:
         """What changed during the call, and whether the result still belongs to the key.
 
         It does if the call made the change itself. After a change by another thread or task, the function may
@@ -253,6 +253,7 @@ class Function:
         """
         if call.reads.watch.holds():
             return set(), True
+        is_alone = not is_async and len(sys._current_frames()) == 1
         arguments, met, before = call.reads.origin
         try:
             after = self._fingerprint(arguments, met)
