@@ -178,6 +178,17 @@ def test_a_decorator_may_change_the_arguments(store):
     assert f("a") == f("a") != f("b")
 
 
+def test_a_decorator_may_have_its_own_default(store):
+    def ask(heat=0):
+        return heat, paid()
+
+    for wrapper in (lambda heat=1: ask(heat), lambda **options: ask(**{"heat": 1, **options})):
+        f = store.cached(functools.wraps(ask)(wrapper))
+        assert (f()[0], f(heat=0)[0]) == (1, 0)
+    f = store.cached(functools.wraps(ask)(lambda **options: ask(**options)))
+    assert f() == f(heat=0)
+
+
 def test_bad_input_gets_a_clear_refusal(store):
     f = store.cached(lambda value: paid())
     deep, wide = [], ["x" * 1000]

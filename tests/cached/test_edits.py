@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -261,6 +262,12 @@ def test_a_data_frame_hits_in_the_next_process(script, package):
 def test_two_scripts_with_one_version_do_not_share_answers(script):
     source = "import canonid\n@canonid.Store().cached(version=1)\ndef ask(): return {!r}\nprint(ask())"
     assert [script(source.format(name), name=f"{name}.py") for name in "ab"] == ["a", "b"]
+
+
+def test_a_key_is_the_same_on_every_python(script):
+    """If this changes, every recording that users have kept misses."""
+    key = script(Path(__file__).with_name("portable.py").read_text(encoding="utf-8"), "calls.db")
+    assert key == "cfcaef38bc56b8726e2a8b8c17c6c34d282e78bf1d0146bd8c268fe920a5d3c3"
 
 
 def test_python_dash_c(script):

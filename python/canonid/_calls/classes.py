@@ -132,4 +132,5 @@ class OwnClass:
             return type(member) is str and not is_declared(base)
         is_field = type(member) in (GetSetDescriptorType, MemberDescriptorType) or name in getattr(base, "_fields", ())
         is_supplied = name.startswith("__") and hasattr(type(member), "__get__")
+        is_supplied |= issubclass(base, tuple) and name in ("_asdict", "_make", "_replace")
         return not (is_field or is_supplied or issubclass(base, enum.Enum))

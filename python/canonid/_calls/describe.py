@@ -349,7 +349,12 @@ class Describer(ABC):
         if place.is_strict and "__wrapped__" not in state:
             raise Unidentifiable(place.path, f"is a {library_name(type(value))}, whose state cannot be digested")
         lenient = place.under("")._replace(is_strict=False)
-        held = [(name, part) for name, part in list(state.items()) if type(part) not in (dict, list)]
+        # Its dicts and lists are as likely to be caches, and from Python 3.14 annotations are a function.
+        held = [
+            (name, part)
+            for name, part in state.copy().items()
+            if type(part) not in (dict, list) and name != "__annotate__"
+        ]
         code = []
         for name, part in held:
             if found := list(self._own_code_in(part, lenient)):

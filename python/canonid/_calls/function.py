@@ -82,6 +82,7 @@ class Function:
         )
         version = None if options.version is None else digest_of(options.version)
         self.scope = Scope(options.ignore - self._ignored_arguments, version)
+        self._defaults: dict[str, Any] = {}
         self._is_ignore_checked = False
         self._reported: set[str] = set()
         self._engine = Engine(self._name, run, self, samples.MEMBER.get)
@@ -136,11 +137,16 @@ class Function:
             if keyword_defaults := watch.attribute(self._inner, "__kwdefaults__"):
                 watch.entries(keyword_defaults)
         self._parameters, ignore = self._python_signature().parameters, self._options.ignore
+        self._defaults = {
+            name: ("left out", parameter.default) if _may_supply(self._target, name) else parameter.default
+            for name, parameter in self._parameters.items()
+            if parameter.default is not parameter.empty
+        }
         parameters = [
             Parameter(
                 name,
                 parameter.kind,
-                default=() if parameter.default is parameter.empty else (parameter.default,),
+                default=(self._defaults[name],) if name in self._defaults else (),
                 is_ignored=name in ignore,
                 is_partly_ignored=any(ignored.startswith(f"{name}.") for ignored in ignore),
                 is_receiver=index == 0 and name in ("self", "cls"),
@@ -181,7 +187,7 @@ class Function:
 
     def _fingerprint(self, arguments: list[tuple[str, Any]], met: list[Any]) -> Fingerprint:
         fingerprint = Fingerprint(self._target, self.scope, self._ignored_arguments)
-        defaults = {name: parameter.default for name, parameter in self._parameters.items()}
+        defaults = self._defaults
         try:
             # A default such as a sentinel is part of the function, and counts as a global does.
             fingerprint.build([(name, value, value is not defaults.get(name)) for name, value in arguments], met)
@@ -309,6 +315,21 @@ class Function:
             encoded = call.encode(result)
         call.settle("undigested" if encoded is None else "stubbed", encoded)
         return result
+
+
+def _may_supply(wrapper: Any, parameter: str) -> bool:
+    """Whether a decorator may fill in an argument, so that leaving it out differs from passing the default."""
+    if not hasattr(wrapper, "__wrapped__"):
+        return False
+    if type(wrapper) is FunctionType:
+        code = wrapper.__code__
+        constants = [one for each in code.co_consts for one in (each if type(each) is tuple else [each])]
+        if (
+            parameter in (*code.co_varnames, *(one for one in constants if type(one) is str))
+            or "setdefault" in code.co_names
+        ):
+            return True
+    return _may_supply(wrapper.__wrapped__, parameter)
 
 
 def _is_under_way(call: Call) -> bool:

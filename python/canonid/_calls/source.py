@@ -19,7 +19,7 @@ from types import CodeType
 from .native import digest_of
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_SPELLING_FIELDS = frozenset({"kind", "type_comment", "ctx"})
+_SPELLING_FIELDS = frozenset({"kind", "type_comment", "ctx", "is_lazy"})
 
 
 def code_digest(code: CodeType) -> str:
