@@ -23,7 +23,7 @@ pub const SOME: &str = "Some";
 
 /// The step into one of a value's parts. Those that hold more of its own state add none.
 pub fn part_segment(name: &str) -> Option<crate::Segment> {
-    let is_state = ["base", "extra", "private", "reduced", "slots"].contains(&name);
+    let is_state = ["base", "extra", "members", "private", "reduced", "slots"].contains(&name);
     (!is_state).then(|| crate::Segment::Key(format!("__{name}__")))
 }
 

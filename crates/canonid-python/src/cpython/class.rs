@@ -19,6 +19,9 @@ use super::Raw;
 /// From object.h, on 3.11 and later; the bit is unused before.
 const MANAGED_DICT: c_ulong = 1 << 4;
 
+/// From descrobject.h, on 3.15 and later: a slot of a tuple's subclass lies after the elements.
+const AFTER_ITEMS: c_int = 1 << 4;
+
 #[derive(Clone)]
 pub struct Class<'py>(pub Bound<'py, PyType>);
 
@@ -27,6 +30,7 @@ pub struct Class<'py>(pub Bound<'py, PyType>);
 pub struct Slot {
     pub name: String,
     offset: usize,
+    is_after_items: bool,
 }
 
 impl<'py> Class<'py> {
@@ -183,8 +187,15 @@ impl<'py> Class<'py> {
 
     /// The slots that the class itself adds.
     pub fn slots(&self) -> Vec<Slot> {
-        let slots = self.members().filter(|member| member.type_code == ffi::Py_T_OBJECT_EX && member.flags == 0);
-        slots.map(|member| Slot { name: Self::member_name(member), offset: member.offset as usize }).collect()
+        let slots =
+            self.members().filter(|member| member.type_code == ffi::Py_T_OBJECT_EX && member.flags & !AFTER_ITEMS == 0);
+        slots
+            .map(|member| Slot {
+                name: Self::member_name(member),
+                offset: member.offset as usize,
+                is_after_items: member.flags != 0,
+            })
+            .collect()
     }
 
     #[inline]
@@ -232,9 +243,10 @@ impl Slot {
     /// The slot's value, or `None` if it is unset.
     #[inline]
     pub fn read<'py>(&self, object: &Bound<'py, PyAny>) -> Option<Raw<'py>> {
+        let items = if self.is_after_items { Raw::from(object).length() * size_of::<usize>() } else { 0 };
         // SAFETY: slots are only read from instances of the class that they were listed for, or of
         // one that `__class__` assignment has checked to have the same layout.
-        let value = unsafe { *object.as_ptr().byte_add(self.offset).cast::<*mut ffi::PyObject>() };
+        let value = unsafe { *object.as_ptr().byte_add(self.offset + items).cast::<*mut ffi::PyObject>() };
         (!value.is_null()).then_some(Raw(value, PhantomData))
     }
 }
@@ -249,6 +261,33 @@ impl<'py> Raw<'py> {
             }
         });
         found.map(Raw::bound)
+    }
+
+    /// The length of an exact dict.
+    #[inline]
+    pub fn entry_count(self) -> Option<usize> {
+        // SAFETY: the type is checked before the field is read.
+        let read = || unsafe { (*self.0.cast::<ffi::PyDictObject>()).ma_used } as usize;
+        (self.exact() == super::Builtin::Dict).then(read)
+    }
+
+    /// The members of an exact set. They last only until Python code runs.
+    #[inline]
+    pub fn set_members(self) -> Option<impl Iterator<Item = Self>> {
+        if self.class() != &raw mut ffi::PySet_Type {
+            return None;
+        }
+        // SAFETY: a set's table has `mask + 1` entries. An unused one has no key, and a removed one the hash -1.
+        let table = unsafe {
+            let set = &*self.0.cast::<ffi::PySetObject>();
+            std::slice::from_raw_parts(set.table, set.mask as usize + 1)
+        };
+        Some(
+            table
+                .iter()
+                .filter(|entry| !entry.key.is_null() && entry.hash != -1)
+                .map(|entry| Self(entry.key, PhantomData)),
+        )
     }
 
     /// Whether this is an exact str with this text.
@@ -284,6 +323,14 @@ pub fn instance_dict<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny
     // SAFETY: the call returns a new reference or sets an error.
     unsafe {
         Bound::from_owned_ptr_or_err(object.py(), ffi::PyObject_GenericGetDict(object.as_ptr(), ptr::null_mut())).ok()
+    }
+}
+
+impl Raw<'_> {
+    /// An attribute of `sys`. Importing that module would call `builtins.__import__`, which can be replaced.
+    pub fn system<'py>(py: Python<'py>, name: &CStr) -> Option<Bound<'py, PyAny>> {
+        // SAFETY: the call returns a borrowed reference or null, and sets no error.
+        unsafe { Bound::from_borrowed_ptr_or_opt(py, ffi::PySys_GetObject(name.as_ptr())) }
     }
 }
 

@@ -95,7 +95,7 @@ pub fn string(object: &Object) -> Option<String> {
 
 /// The namespace of a module that is already imported.
 pub fn module<'py>(py: Python<'py>, name: &str) -> Option<Object<'py>> {
-    let modules = py.import(intern!(py, "sys")).ok()?.dict().get_item(intern!(py, "modules")).ok()??;
+    let modules = Raw::system(py, c"modules")?;
     instance_dict(&modules.cast_into::<PyDict>().ok()?.get_item(name).ok()??)
 }
 

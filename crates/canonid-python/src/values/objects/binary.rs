@@ -9,12 +9,18 @@ use sha2::{Digest, Sha256};
 use super::{Object, Out, access::Native, form::Form, unreadable, unsupported};
 use crate::cpython::{Class, Strided};
 
+/// Plain "array" is what a diff calls a list.
+pub const ARRAY: &str = "array.array";
 /// The most binary content that one value may hold, counting each distinct range of memory once.
 const MAX_BINARY_BYTES: usize = 64 << 30;
 /// The hash of this much content or more is remembered, in case the value refers to it again.
 const REMEMBERED_BYTES: usize = 1 << 10;
 /// Scattered items are gathered into pieces of this size for hashing.
 const PIECE: usize = 32 << 10;
+
+/// Lengths that no range of memory has, for content that is known by its object's address.
+const SCATTERED_LENGTH: usize = usize::MAX;
+const SECRET_LENGTH: usize = usize::MAX - 1;
 
 /// Memory is looked at only when it is written, since Python code may run, and move it, before that.
 pub enum Content<'py> {
@@ -27,6 +33,21 @@ pub struct Hashes<'py> {
     /// By address and length, with the object that keeps the address from being reused.
     known: HashMap<(usize, usize), (Id, Object<'py>)>,
     total: usize,
+}
+
+impl<'py> Hashes<'py> {
+    /// For when code has run that may have written to the memory.
+    pub fn forget(&mut self) {
+        self.known.clear();
+    }
+
+    pub fn of_secret(&self, secret: &Object<'py>) -> Option<Id> {
+        self.known.get(&(secret.as_ptr().addr(), SECRET_LENGTH)).map(|(hash, _)| *hash)
+    }
+
+    pub fn keep_secret(&mut self, secret: &Object<'py>, hash: Id) {
+        self.known.insert((secret.as_ptr().addr(), SECRET_LENGTH), (hash, secret.clone()));
+    }
 }
 
 /// A view that repeats its memory can stand for far more content than the machine holds.
@@ -60,8 +81,7 @@ impl<'py> Out<'_, 'py> {
         if let Some(bytes) = whole.filter(|_| size < REMEMBERED_BYTES) {
             return self.writer.binary(bytes);
         }
-        // No range of memory has this length, so a scattered array is known by its own address.
-        let key = whole.map_or((memory.owner.as_ptr().addr(), usize::MAX), |bytes| (bytes.as_ptr().addr(), size));
+        let key = whole.map_or((memory.owner.as_ptr().addr(), SCATTERED_LENGTH), |bytes| (bytes.as_ptr().addr(), size));
         let hashes = &mut self.walker.context.get_or_insert_default().hashes;
         if let Some((hash, _)) = hashes.known.get(&key) {
             return self.writer.binary_hash(*hash);
@@ -106,7 +126,7 @@ pub fn buffer<'py>(name: &'static str, native: Native<'_, 'py>) -> Result<Form<'
         ));
     }
     // array's `u` and `w` export the same format.
-    let format = if name == "array" { Form::Value(native.get("typecode")?) } else { Form::text(memory.format.clone()) };
+    let format = if name == ARRAY { Form::Value(native.get("typecode")?) } else { Form::text(memory.format.clone()) };
     Ok(Form::tagged(
         name,
         Form::record([("data", Some(data)), ("format", Some(format)), ("shape", Some(shape(&memory)))]),

@@ -93,7 +93,8 @@ pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, is_by_name: bool) -> R
         Reader::Alias => typing::alias(native)?,
         Reader::Union => typing::union(&native.get("__args__")?),
         Reader::SpecialForm => typing::special_form(object)?,
-        Reader::ForwardRef => typing::forward_reference(object)?,
+        Reader::ForwardRef => typing::forward_reference(native)?,
+        Reader::Parameters => typing::parameters(native)?,
         Reader::TypeVariable => typing::variable(native)?,
     })
 }
@@ -155,8 +156,13 @@ fn ip_address<'py>(object: &Object<'py>) -> Result<Form<'py>> {
 fn exception<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
     let mut state = vec![("args".to_owned(), native.get("args")?)];
     state.extend(Some(("__cause__".to_owned(), native.get("__cause__")?)).filter(|(_, cause)| !cause.is_none()));
-    for class in native.base.layout_chain() {
+    // With several bases, the fields may come from another one than the first.
+    for class in Class::of(native.object).layout_chain().filter(Class::is_native) {
         state.extend(native.members(&class));
+        if class.own("characters_written").is_some() {
+            let written = Native { base: &class, ..native }.get("characters_written");
+            state.extend(written.ok().map(|count| ("characters_written".to_owned(), count)));
+        }
     }
     Ok(Form::tagged("exception", Form::values(state)))
 }

@@ -4,20 +4,26 @@
 //! a dozen models that each mention all the others would take billions of copies.
 
 use canonid::{Result, Segment};
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::PyFunction};
 
 use super::{
-    Object, Out, access, fields,
+    Object, Out,
+    access::{self, Native},
+    fields,
     form::Form,
     functions, known,
     plan::{self, Family},
     typing,
 };
-use crate::cpython::{Class, Raw};
+use crate::cpython::{Builtin, Class, Raw};
 
 /// Bookkeeping that libraries put among a class's attributes, or that is read as part of its fields.
 const BOOKKEEPING: [&str; 6] =
     ["_abc_impl", "_is_protocol", "_is_runtime_protocol", "model_config", "model_fields", "model_computed_fields"];
+
+/// How the names of dunder attributes start that hold a string or a number, and are not the user's data.
+const DUNDER_BOOKKEEPING: [&str; 6] =
+    ["__doc__", "__firstlineno__", "__module__", "__name__", "__pydantic_", "__qualname__"];
 
 /// The classes met so far under the outermost one, with the names they are listed by.
 #[derive(Default)]
@@ -104,13 +110,21 @@ fn shape<'py>(object: &Object<'py>) -> Result<Form<'py>> {
     let bases = class.bases().into_iter().filter(|base| !is_implied(base)).map(|base| Form::Value(base.0.into_any()));
     let doc = class.own("__doc__").filter(|doc| !is_generated(doc, &class, is_enum));
     let record = Form::record([
-        ("attributes", Form::values(attributes).unless_empty()),
+        ("attributes", attributes_form(attributes).unless_empty()),
         ("bases", Form::List(bases.collect()).unless_empty()),
         ("doc", doc.and_then(|doc| functions::docstring(&doc))),
         ("fields", Form::List(declared.fields).unless_empty()),
+        ("generic_bases", Form::List(generic_bases(&class)).unless_empty()),
         ("options", Form::Record(declared.options).unless_empty()),
     ]);
     Ok(scoped(class.names().0, record))
+}
+
+/// `Box[int]` and `Box[str]` are the same base. Which other entries are recorded depends on the version.
+fn generic_bases<'py>(class: &Class<'py>) -> Vec<Form<'py>> {
+    let is_alias = |base: &Object| matches!(plan::of(&Class::of(base)).reader, Some((known::Reader::Alias, _)));
+    let bases = class.own("__orig_bases__").map(|bases| access::elements(&bases)).unwrap_or_default();
+    bases.into_iter().filter(is_alias).map(Form::Type).collect()
 }
 
 /// A dataclass's generated docstring is its signature, which can hold an address.
@@ -132,16 +146,47 @@ fn is_generated(doc: &Object, class: &Class, is_enum: bool) -> bool {
     parameters.map_or(signature.is_empty(), |parameters| parameters.is_empty() || starts_with_field(parameters))
 }
 
-/// A class's own attributes, other than methods, properties and dunder names.
+/// A class's own attributes, other than methods, properties and what Python and libraries keep there.
 pub fn data_attributes<'py>(class: &Class<'py>, ignore: &[String]) -> Vec<(String, Object<'py>)> {
     let is_pydantic = class.inherited("__pydantic_fields_set__").is_some();
     let mut attributes = access::named_entries(&class.namespace());
     attributes.retain(|(name, value)| {
         let is_bookkeeping = BOOKKEEPING.contains(&&**name) && (is_pydantic || name.starts_with('_'));
         let is_dunder = name.starts_with("__") && name.ends_with("__");
-        !is_dunder && !is_bookkeeping && !ignore.contains(name) && !is_behaviour(value)
+        let is_data = if is_dunder {
+            matches!(Raw::from(value).exact(), Builtin::Str | Builtin::Int | Builtin::Float)
+                && !DUNDER_BOOKKEEPING.iter().any(|start| name.starts_with(start))
+        } else {
+            !is_behaviour(value) || is_assigned_function(name, value)
+        };
+        is_data && !is_bookkeeping && !ignore.contains(name)
     });
     attributes
+}
+
+pub fn attributes_form<'py>(attributes: Vec<(String, Object<'py>)>) -> Form<'py> {
+    let field =
+        |(name, value): (String, _)| (name.into(), function_in(&value).map_or(Form::Value(value), Form::ByName));
+    Form::Record(attributes.into_iter().map(field).collect())
+}
+
+/// A Python function, perhaps inside a `staticmethod`.
+fn function_in<'py>(value: &Object<'py>) -> Option<Object<'py>> {
+    let class = Class::of(value);
+    let is_static = class.is_native() && class.names().1 == "staticmethod";
+    let inner = if is_static { Native { base: &class, object: value }.get("__func__").ok()? } else { value.clone() };
+    inner.is_exact_instance_of::<PyFunction>().then_some(inner)
+}
+
+/// Whether the attribute was set to one of the user's functions, as in `scorer = exact_match`, and is no method.
+fn is_assigned_function(attribute: &str, value: &Object) -> bool {
+    function_in(value).is_some_and(|function| {
+        let text = |name| access::string(&Native { base: &Class::of(&function), object: &function }.get(name).ok()?);
+        // The attribute of a private method has the class's name before the function's.
+        let is_own = |name: String| name == attribute || name.starts_with("__") && attribute.ends_with(&name);
+        !text("__name__").is_some_and(is_own)
+            && !text("__module__").is_some_and(|module| known::is_library_module(value.py(), &module))
+    })
 }
 
 /// A descriptor of the user's own, such as a validated field, is data; a wrapper around a function is not.
@@ -152,7 +197,6 @@ fn is_behaviour(value: &Object) -> bool {
             |(package, _): (String, _)| package == "canonid" || known::is_standard_module(value.py(), &package);
         base.has_get() && (base.is_native() || known::trusted_name(base).is_some_and(is_ours))
     };
-    let holds_function =
-        || access::state(value).iter().any(|(_, held)| held.is_instance_of::<pyo3::types::PyFunction>());
+    let holds_function = || access::state(value).iter().any(|(_, held)| held.is_exact_instance_of::<PyFunction>());
     class.has_get() && (class.mro().iter().any(is_standard) || holds_function())
 }

@@ -44,6 +44,9 @@ impl<'py> Declared<'py> {
         } else {
             declared.add_annotated(class)?;
         }
+        // pydantic also reads the settings of a plain dataclass or TypedDict.
+        let config = class.own("model_config").filter(|_| is_model).or_else(|| class.own("__pydantic_config__"));
+        declared.add_option("config", config.filter(|config| !is_unset(config)).map(Form::ByName));
         Ok(declared)
     }
 
@@ -74,8 +77,6 @@ impl<'py> Declared<'py> {
         for (name, field) in access::named_entries(fields) {
             self.add(name, pydantic_field(&field));
         }
-        let config = class.own("model_config").or_else(|| class.own("__pydantic_config__"));
-        self.add_option("config", config.filter(|config| !is_unset(config)).map(Form::ByName));
         self.add_option(
             "private",
             class.own("__private_attributes__").filter(|private| !is_unset(private)).map(Form::Value),
@@ -130,7 +131,7 @@ impl<'py> Declared<'py> {
     fn add_annotated(&mut self, class: &Class<'py>) -> Result<()> {
         let lazily = class.own("__annotate_func__").filter(|annotate| cfg!(Py_3_14) && !annotate.is_none());
         let annotations = match (class.own("__annotations__").or_else(|| class.own("__annotations_cache__")), lazily) {
-            (None, Some(annotate)) => Some(lazy::evaluate(annotate.py(), || annotate.call1((1,)).ok())?),
+            (None, Some(annotate)) => Some(lazy::annotations(annotate.py(), || annotate.call1((1,)).ok())?),
             (evaluated, _) => evaluated,
         };
         for (name, kind) in annotations.map(|annotations| access::entries(&annotations)).unwrap_or_default() {
@@ -139,6 +140,11 @@ impl<'py> Declared<'py> {
         self.add_option("required", class.own("__required_keys__").map(Form::Value));
         let is_closed = class.own("__closed__").filter(is_true);
         self.add_option("closed", is_closed.map(Form::Value));
+        let is_marker = |value: &Object| {
+            let marker = |module| access::global(value.py(), module, "NoExtraItems");
+            ["typing", "typing_extensions"].into_iter().filter_map(marker).any(|marker| marker.is(value))
+        };
+        self.add_option("extra_items", class.own("__extra_items__").filter(|kind| !is_marker(kind)).map(Form::Type));
         let slots =
             class.slots().into_iter().filter(|slot| !slot.name.ends_with("__")).map(|slot| Form::text(slot.name));
         self.add_option("slots", Form::List(slots.collect()).unless_empty());

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use canonid::{Id, Profile, Result, Segment, Text, Writer, tag};
+use pyo3::{prelude::*, types::PyString};
 
 use super::{Object, Out, binary::Content, typing::Scope};
 use crate::values::walker::segment_for;
@@ -44,6 +45,8 @@ pub enum Form<'py> {
     Tagged(&'static str, Box<Form<'py>>, Fields<'py>),
     /// A form whose type references are looked up in a namespace.
     Scoped(Option<Object<'py>>, Box<Form<'py>>),
+    /// The same within one type expression, where the names being written stay open.
+    Within(Object<'py>, Box<Form<'py>>),
 }
 
 impl<'py> Form<'py> {
@@ -74,7 +77,7 @@ impl<'py> Form<'py> {
 
     /// The value, unless it is None.
     pub fn optional(value: Object<'py>) -> Option<Self> {
-        (!pyo3::types::PyAnyMethods::is_none(&value)).then_some(Self::Value(value))
+        (!value.is_none()).then_some(Self::Value(value))
     }
 
     /// The form, unless it is an empty list or record.
@@ -127,6 +130,12 @@ impl<'py> Out<'_, 'py> {
                 out.form(content)?;
                 out.parts(parts)
             }),
+            Form::Within(namespace, form) => {
+                let outer = self.context().scope.namespace.replace(namespace.clone());
+                let written = self.form(form);
+                self.context().scope.namespace = outer;
+                written
+            }
             Form::Scoped(namespace, form) => {
                 let outer = std::mem::replace(&mut self.context().scope, Scope::new(namespace.clone()));
                 let written = self.form(form);
@@ -173,6 +182,11 @@ impl<'py> Out<'_, 'py> {
     }
 
     fn secret(&mut self, value: &Object<'py>) -> Result<()> {
+        let is_text = value.is_exact_instance_of::<PyString>();
+        let context = self.context();
+        if let Some(hash) = context.hashes.of_secret(value).filter(|_| !context.is_in_secret) {
+            return self.writer.binary_hash(hash);
+        }
         // A second writer starts its depth again, so secrets that hold secrets share one.
         if std::mem::replace(&mut self.context().is_in_secret, true) {
             return self.form(&Form::List(vec![Form::Value(value.clone())]));
@@ -184,6 +198,10 @@ impl<'py> Out<'_, 'py> {
         });
         self.context().is_in_secret = false;
         // The path inside a secret is secret too.
-        self.writer.binary_hash(hash.map_err(|error| error.kind().clone())?)
+        let hash = hash.map_err(|error| error.kind().clone())?;
+        if is_text {
+            self.context().hashes.keep_secret(value, hash);
+        }
+        self.writer.binary_hash(hash)
     }
 }

@@ -7,7 +7,7 @@ use super::{
     Object,
     access::{self, Native},
     form::Form,
-    lazy, plan, unreadable,
+    known, lazy, plan, unreadable,
 };
 use crate::cpython::{Class, Raw};
 
@@ -21,9 +21,17 @@ fn name_of<'py>(native: Native<'_, 'py>, attribute: &str) -> Result<Form<'py>> {
     Ok(Form::text(module.and_then(|module| plan::full_name(&module, &name)).unwrap_or(name)))
 }
 
+/// The standard library's parameters and docstrings change between versions.
+fn is_standard(function: Native) -> bool {
+    let (py, text) = (function.object.py(), |name| access::string(&function.get(name).ok()?));
+    let module = text("__module__").filter(|module| known::is_standard_module(py, module));
+    let found = module.and_then(|module| access::global(py, &module, &text("__qualname__")?));
+    found.is_some_and(|found| found.is(function.object))
+}
+
 pub fn function<'py>(native: Native<'_, 'py>, is_by_name: bool) -> Result<Form<'py>> {
     let name = name_of(native, "__qualname__")?;
-    if is_by_name {
+    if is_by_name || is_standard(native) {
         return Ok(Form::tagged("function", name));
     }
     let (py, code) = (native.object.py(), native.get("__code__")?);
@@ -36,8 +44,8 @@ pub fn function<'py>(native: Native<'_, 'py>, is_by_name: bool) -> Result<Form<'
         return Err(ErrorKind::Unsupported(problem.into()).into());
     }
     let read_annotations = || native.get("__annotations__").ok();
-    let annotations =
-        if cfg!(Py_3_14) { lazy::evaluate(py, read_annotations)? } else { native.get("__annotations__")? };
+    let is_lazy = cfg!(Py_3_14) && !native.get("__annotate__")?.is_none();
+    let annotations = if is_lazy { lazy::annotations(py, read_annotations)? } else { native.get("__annotations__")? };
     let annotation = |name: &str| Raw::from(&annotations).entry(name).map(Form::Type);
 
     let number = |name| Ok::<_, canonid::Error>(Raw::from(&field(name)?).integer().unwrap_or(0));

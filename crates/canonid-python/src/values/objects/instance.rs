@@ -34,24 +34,33 @@ impl<'py> Out<'_, 'py> {
             _ if !plan.is_library => self.walker.meet(&class.0),
             _ => {}
         }
+        if let Some(written) = plan.is_simple.then(|| self.simple_instance(&plan, object)).flatten() {
+            return written;
+        }
+        self.any_instance(&plan, &class, object)
+    }
+
+    #[inline(never)]
+    fn any_instance(&mut self, plan: &Plan, class: &Class<'py>, object: &Object<'py>) -> Result<()> {
         if let Some(reduce) = &plan.rules.reduce {
             let reduced =
                 reduce.bind(object.py()).call1((object,)).map_err(|exception| self.walker.raise(exception))?;
+            self.context().hashes.forget();
             return self.tagged(plan.name()?, |out| {
                 out.form(&Form::Record(Vec::new()))?;
                 out.parts(&vec![("reduced".into(), Form::Value(reduced))])
             });
         }
-        let is_whole = plan.reader.is_some_and(|(reader, _)| reader.is_whole());
+        let is_whole = plan.is_whole;
         if plan.hides_state && !plan.rules.visible_only && !is_whole && !plan.is_bare {
             return Err(unsupported(object, HIDDEN));
         }
-        let base = plan.reader.map(|(reader, index)| self.base(reader, index, &class, object)).transpose()?;
+        let base = plan.reader.map(|(reader, index)| self.base(reader, index, class, object)).transpose()?;
         let dict = if is_whole { None } else { instance_dict(object) };
-        let has_state = || dict.as_ref().is_some_and(|dict| !state(&plan, object, Some(dict)).is_empty());
+        let has_state = || dict.as_ref().is_some_and(|dict| !state(plan, object, Some(dict)).is_empty());
         match base {
             Some(base) if is_whole || plan.is_bare && !has_state() => self.form(&base),
-            base => self.named_instance(&plan, &class, object, dict.as_ref(), base),
+            base => self.named_instance(plan, class, object, dict.as_ref(), base),
         }
     }
 
@@ -71,17 +80,26 @@ impl<'py> Out<'_, 'py> {
         base: Option<Form<'py>>,
     ) -> Result<()> {
         let mut parts: Fields = base.map(|base| ("base".into(), base)).into_iter().collect();
+        // Writing a dict that is its own `__dict__` twice would double the text at each level.
+        if dict.is_some_and(|dict| dict.is(object)) {
+            parts.push(("own_dict".into(), Form::Bool(true)));
+        }
+        let dict = dict.filter(|dict| !dict.is(object));
         add_parts(plan, class, object, dict, &mut parts)?;
         if matches!(plan.family, Family::Enum | Family::Flag) {
             return self.member(plan, class, object, dict, parts);
         }
-        let is_declared = plan.family != Family::Plain || !plan.slots.is_empty() || plan.rules.visible_only;
         let is_empty = || dict.is_none_or(|dict| dict.cast::<PyDict>().is_ok_and(|dict| dict.is_empty()));
-        if !is_declared && parts.is_empty() && is_empty() && !self.context().is_by_name {
+        if !plan.declares_fields() && parts.is_empty() && is_empty() && !self.context().is_by_name {
             return Err(unsupported(object, STATELESS));
         }
         self.tagged(plan.name()?, |out| {
-            out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict, entries))?;
+            // A path or a str subclass is no container, so its empty state does not count as depth.
+            if plan.reader.is_some() && state(plan, object, dict).is_empty() {
+                out.form(&Form::Record(Vec::new()))?;
+            } else {
+                out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict, entries))?;
+            }
             out.parts(&parts)
         })
     }
@@ -111,7 +129,7 @@ impl<'py> Out<'_, 'py> {
 
 /// Appends the instance dict and the slots that are set.
 #[inline]
-fn gather<'py>(plan: &Plan, object: &Object<'py>, dict: Option<&Object<'py>>, entries: &mut Entries<'py>) {
+pub fn gather<'py>(plan: &Plan, object: &Object<'py>, dict: Option<&Object<'py>>, entries: &mut Entries<'py>) {
     if let Some(dict) = dict {
         Raw::from(dict).for_each_entry(|key, value| {
             if !plan.dropped.iter().any(|name| key.is_named(name)) && !is_slot(plan, key) {
@@ -156,15 +174,16 @@ fn add_parts<'py>(
     if plan.is_named_tuple {
         add("fields", class.inherited("_fields").map(Form::Value));
     }
-    if !plan.local_classes.is_empty() {
+    if !plan.class_attributes.is_empty() {
         let mro = class.mro();
-        let mut attributes: Vec<(String, Object)> = Vec::new();
-        for local in plan.local_classes.iter().filter_map(|&index| mro.get(index)) {
-            let mut own = classes::data_attributes(local, &plan.rules.ignore);
-            own.retain(|(name, _)| attributes.iter().all(|(nearer, _)| nearer != name));
-            attributes.extend(own);
-        }
-        add("class", Form::values(attributes).unless_empty());
+        let read = |(index, name): &(usize, String)| Some((name.clone(), mro.get(*index)?.own(name)?));
+        add("class", Some(classes::attributes_form(plan.class_attributes.iter().filter_map(read).collect())));
+    }
+    if plan.hides_state && plan.rules.visible_only {
+        let owners = class.layout_chain().filter(|owner| owner.slots().is_empty());
+        let mut members: Vec<_> = owners.flat_map(|owner| Native { base: &owner, object }.members(&owner)).collect();
+        members.retain(|(name, _)| !plan.rules.ignore.contains(name));
+        add("members", Form::values(members).unless_empty());
     }
     Ok(())
 }

@@ -1,10 +1,12 @@
 //! The types that have a reader of their own. None of their packages is imported: a class is known
 //! by its name, once that name is shown to be really its own.
 
-use pyo3::{intern, prelude::*};
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
 
 use super::access;
-use crate::cpython::Class;
+use crate::cpython::{Class, Raw};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Reader {
@@ -55,6 +57,7 @@ pub enum Reader {
     SpecialForm,
     ForwardRef,
     TypeVariable,
+    Parameters,
     NamedType,
 }
 
@@ -67,19 +70,7 @@ impl Reader {
     /// Whether the reader covers the whole object, whatever its class and attributes.
     pub fn is_whole(self) -> bool {
         use Reader::*;
-        matches!(
-            self,
-            Sentinel(_)
-                | Dtype
-                | Class
-                | Function
-                | Alias
-                | Union
-                | SpecialForm
-                | ForwardRef
-                | TypeVariable
-                | NamedType
-        )
+        matches!(self, Dtype | Class | Function | Alias | Union | SpecialForm | ForwardRef | TypeVariable | NamedType)
     }
 
     /// The entries of the instance dict that the reader covers, or that are derived from those.
@@ -105,9 +96,17 @@ const LIBRARIES: [&str; 9] = [
     "typing_extensions",
 ];
 
+/// A user's own `calendar.py` or `queue.py` has a standard name too, so the file's place is checked.
 pub fn is_standard_module(py: Python<'_>, module: &str) -> bool {
-    let names = py.import(intern!(py, "sys")).and_then(|sys| sys.getattr(intern!(py, "stdlib_module_names")));
-    names.and_then(|names| names.contains(package_of(module))).unwrap_or(false)
+    let package = package_of(module);
+    if !Raw::system(py, c"stdlib_module_names").is_some_and(|names| names.contains(package).unwrap_or(false)) {
+        return false;
+    }
+    let file = |module| access::string(&access::global(py, module, "__file__")?).map(PathBuf::from);
+    match (file(package), file("os")) {
+        (Some(file), Some(os)) => os.parent().is_some_and(|library| file.starts_with(library)),
+        _ => access::global(py, package, "__spec__").is_none_or(|spec| !spec.is_none()),
+    }
 }
 
 pub fn is_library_module(py: Python<'_>, module: &str) -> bool {
@@ -123,7 +122,8 @@ pub fn trusted_name(class: &Class) -> Option<(String, String)> {
     let (Some(module), name) = class.names() else { return None };
     let py = class.0.py();
     let is_at = |module: &str| access::global(py, module, &name).is_some_and(|found| found.is(&class.0));
-    (class.is_native() || is_at(&module)).then(|| (package_of(&module).to_owned(), name))
+    // pydantic files `RootModel[Step]` in its own module, though the shape is the user's.
+    (class.is_native() || !name.contains('[') && is_at(&module)).then(|| (package_of(&module).to_owned(), name))
 }
 
 /// The reader for exactly this class.
@@ -160,7 +160,7 @@ pub fn reader(class: &Class, package: &str, name: &str) -> Option<Reader> {
         ("collections", "OrderedDict") => Some(OrderedDict),
         ("collections", "defaultdict") => Some(DefaultDict),
         ("collections", "deque") => Some(Deque),
-        ("array", "array") => Some(Buffer("array")),
+        ("array", "array") => Some(Buffer(super::binary::ARRAY)),
         ("_io", "BytesIO") => Some(BytesIo),
         ("re", "Pattern") => Some(Fields("Pattern", &["pattern", "flags"])),
         ("decimal", "Decimal") => Some(Decimal),
@@ -197,6 +197,7 @@ pub fn reader(class: &Class, package: &str, name: &str) -> Option<Reader> {
         ("typing", "_BaseGenericAlias") => Some(Alias),
         ("typing" | "typing_extensions", "_SpecialForm") => Some(SpecialForm),
         ("typing" | "annotationlib", "ForwardRef") => Some(ForwardRef),
+        ("typing", "ParamSpecArgs" | "ParamSpecKwargs") => Some(Parameters),
         ("typing", "TypeVar" | "ParamSpec" | "TypeVarTuple") => Some(TypeVariable),
         ("typing" | "typing_extensions", "NewType" | "TypeAliasType") => Some(NamedType),
         _ => None,

@@ -29,14 +29,28 @@ fn is_forbidden(event: &Bound<'_, PyTuple>, is_first_call: &AtomicBool) -> PyRes
     let is_annotation = frame.getattr("f_code")?.getattr("co_name")?.eq("__annotate__")?;
     Ok(match &*kind {
         "call" => !is_first_call.swap(false, Ordering::Relaxed) && !is_library && !is_annotation,
-        "c_call" => !is_library && !is_first_call.load(Ordering::Relaxed),
+        "c_call" => !is_library,
         _ => false,
     })
 }
 
-pub fn evaluate<'py>(py: Python<'py>, read: impl FnOnce() -> Option<Object<'py>>) -> Result<Object<'py>> {
+/// Annotations. What computes them can be replaced, so only the compiler's own function may run.
+pub fn annotations<'py>(py: Python<'py>, read: impl FnOnce() -> Option<Object<'py>>) -> Result<Object<'py>> {
+    evaluate(py, false, read)
+}
+
+/// A bound or an alias's value, which the compiler's function computes under the alias's name.
+pub fn definition<'py>(py: Python<'py>, read: impl FnOnce() -> Option<Object<'py>>) -> Result<Object<'py>> {
+    evaluate(py, true, read)
+}
+
+fn evaluate<'py>(
+    py: Python<'py>,
+    trusts_first_call: bool,
+    read: impl FnOnce() -> Option<Object<'py>>,
+) -> Result<Object<'py>> {
     let was_stopped = Arc::new(AtomicBool::new(false));
-    let (stop, is_first_call) = (was_stopped.clone(), AtomicBool::new(true));
+    let (stop, is_first_call) = (was_stopped.clone(), AtomicBool::new(trusts_first_call));
     let guarded = || -> PyResult<Option<Object<'py>>> {
         let hook = PyCFunction::new_closure(py, None, None, move |event, _| {
             if is_forbidden(event, &is_first_call)? {
@@ -45,11 +59,13 @@ pub fn evaluate<'py>(py: Python<'py>, read: impl FnOnce() -> Option<Object<'py>>
             }
             Ok(())
         })?;
-        let sys = py.import("sys")?;
-        let outer = sys.call_method0("getprofile")?;
-        sys.call_method1("setprofile", (hook,))?;
+        let Some((get, set)) = Raw::system(py, c"getprofile").zip(Raw::system(py, c"setprofile")) else {
+            return Ok(None);
+        };
+        let outer = get.call0()?;
+        set.call1((hook,))?;
         let value = read();
-        sys.call_method1("setprofile", (outer,))?;
+        set.call1((outer,))?;
         Ok(value)
     };
     let value = guarded().ok().flatten().filter(|_| !was_stopped.load(Ordering::Relaxed));

@@ -16,6 +16,7 @@ mod lazy;
 mod numpy;
 mod plan;
 mod registry;
+mod simple;
 mod temporal;
 mod typing;
 

@@ -10,7 +10,7 @@ use pyo3::{
 };
 
 use super::{
-    access,
+    access, classes,
     known::{self, Reader},
     registry::{self, Rules},
 };
@@ -44,8 +44,10 @@ pub struct Plan {
     /// It comes from the standard library or a known package.
     pub is_library: bool,
     pub hides_state: bool,
-    /// The bases whose names do not identify them, so that their data attributes count.
-    pub local_classes: Vec<usize>,
+    /// The reader covers the whole object, whatever its attributes.
+    pub is_whole: bool,
+    /// The data attributes of the bases whose names do not identify them.
+    pub class_attributes: Vec<(usize, String)>,
     pub slots: Vec<(Py<PyString>, Slot)>,
     /// Slots that a subclass's slot of the same name hides, as `Owner.name`.
     pub shadowed: Vec<(String, Slot)>,
@@ -54,6 +56,8 @@ pub struct Plan {
     /// Names to leave out of the instance dict.
     pub dropped: Vec<String>,
     pub is_named_tuple: bool,
+    /// An instance's attributes, and a model's parts, are all that there is to write.
+    pub is_simple: bool,
 }
 
 struct Cached {
@@ -76,11 +80,11 @@ pub fn forget_all() {
 
 #[inline]
 pub fn of(class: &Class) -> Arc<Plan> {
+    // Versions are never reused, so a new class at a dead one's address cannot match.
     let is_current = |cached: &&Cached| {
         Some(cached.version) == class.version()
             && cached.qualified_name.as_ref().map(|name| name.as_ptr().addr())
                 == class.qualified_name().map(Raw::address)
-            && registry::refers_to(&cached.class, class)
     };
     let cached = with_plans(|plans| plans.get(&class.address()).filter(is_current).map(|cached| cached.plan.clone()));
     cached.unwrap_or_else(|| remember(class))
@@ -148,17 +152,35 @@ impl Plan {
             Family::Plain | Family::Record => reader.is_some() && is_library(index),
             _ => true,
         };
+        // A model's field can take the name of a base's cached property.
+        let fields = class.own("__pydantic_fields__").or_else(|| class.own("model_fields"));
+        let is_field = |name: &str| fields.as_ref().is_some_and(|fields| Raw::from(fields).entry(name).is_some());
         for (_, base) in mro.iter().enumerate().filter(|(index, _)| owns_caches(*index)) {
-            dropped.extend(cached_properties(base));
+            dropped.extend(cached_properties(base).into_iter().filter(|name| !is_field(name)));
+        }
+        let is_named_tuple =
+            reader.is_some_and(|(reader, _)| reader == Reader::Tuple) && class.inherited("_fields").is_some();
+        let mut class_attributes: Vec<(usize, String)> = Vec::new();
+        for (index, base) in mro.iter().enumerate().filter(|(index, base)| is_local(base, family, &trusted[*index])) {
+            for (name, _) in classes::data_attributes(base, &rules.ignore) {
+                let is_covered = is_named_tuple && ["_fields", "_field_defaults"].contains(&&*name);
+                if !is_covered && class_attributes.iter().all(|(_, nearer)| *nearer != name) {
+                    class_attributes.push((index, name));
+                }
+            }
         }
 
         let mut plan = Self {
-            local_classes: (0..mro.len()).filter(|&index| is_local(&mro[index], family, &trusted[index])).collect(),
+            class_attributes,
+            is_whole: reader.is_some_and(|(reader, index)| match reader {
+                Reader::Sentinel(_) => index == 0,
+                _ => reader.is_whole(),
+            }),
             is_bare: rules.name.is_none() && reader.is_some_and(|(reader, index)| index == 0 && !reader.is_a_family()),
             is_library: is_library(0),
-            is_named_tuple: reader.is_some_and(|(reader, _)| reader == Reader::Tuple)
-                && class.inherited("_fields").is_some(),
+            is_named_tuple,
             hides_state: false,
+            is_simple: false,
             slots: Vec::new(),
             shadowed: Vec::new(),
             parts: Vec::new(),
@@ -175,7 +197,8 @@ impl Plan {
                 Reader::ArrayScalar | Reader::Path | Reader::IpAddress => {
                     is_library(index) && (base.is_native() || reader.is_a_family())
                 }
-                _ => index >= first,
+                Reader::Exception if base.is_native() && base.names().0.as_deref() == Some("builtins") => true,
+                _ => mro[first].mro().iter().any(|read| read.0.is(&base.0)),
             })
         };
         let (added, read): (Vec<_>, Vec<_>) = {
@@ -188,7 +211,21 @@ impl Plan {
         plan.is_bare |= plan.rules.name.is_none()
             && class.is_native()
             && matches!(reader, Some((Reader::ArrayScalar | Reader::NativeFunction, _)));
+        plan.is_simple = reader.is_none()
+            && !matches!(family, Family::Enum | Family::Flag)
+            && !plan.hides_state
+            && plan.rules.reduce.is_none()
+            && plan.rules.ignore.is_empty()
+            && plan.class_attributes.is_empty()
+            && plan.shadowed.is_empty()
+            && (plan.slots.is_empty() || !class.has_instance_dict());
         plan
+    }
+
+    /// Whether an instance with no state still says something.
+    #[inline]
+    pub fn declares_fields(&self) -> bool {
+        self.family != Family::Plain || !self.slots.is_empty() || self.rules.visible_only
     }
 
     /// Sorts the slots of one class by how they are written, and returns their number.
@@ -209,6 +246,7 @@ impl Plan {
         slots.len()
     }
 
+    #[inline]
     pub fn name(&self) -> Result<&str> {
         let problem = "a class whose __module__ is not a plain string has no stable name; give it one with register(cls, name=...)";
         self.name.as_deref().ok_or_else(|| canonid::ErrorKind::Unsupported(problem.into()).into())
@@ -254,11 +292,8 @@ fn is_local(class: &Class, family: Family, trusted: &Trusted) -> bool {
     if let Some(registered) = &registry::rules(class).name {
         return registered.contains("<locals>");
     }
-    let is_missing =
-        |namespace| access::follow(&namespace, &name).and_then(|found| Class::from_object(&found)).is_none();
-    name.contains("<locals>")
-        || family == Family::Plain
-            && module.and_then(|module| access::module(class.0.py(), &module)).is_some_and(is_missing)
+    // The class is not what its name leads to. A module that is not loaded gives no evidence either way.
+    name.contains("<locals>") || module.is_some_and(|module| access::module(class.0.py(), &module).is_some())
 }
 
 fn cached_properties(class: &Class) -> Vec<String> {

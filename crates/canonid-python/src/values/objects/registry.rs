@@ -22,7 +22,7 @@ pub struct Rules {
 /// Held only between calls into Python, so never across a `fork` or a switch of threads.
 static REGISTERED: Mutex<Vec<(Py<PyWeakrefReference>, Arc<Rules>)>> = Mutex::new(Vec::new());
 
-pub fn refers_to(reference: &Py<PyWeakrefReference>, class: &Class) -> bool {
+fn refers_to(reference: &Py<PyWeakrefReference>, class: &Class) -> bool {
     reference.bind(class.0.py()).upgrade().is_some_and(|alive| alive.is(&class.0))
 }
 

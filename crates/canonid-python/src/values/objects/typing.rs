@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::{
     Object, Out,
-    access::{self, Native, required, stored},
+    access::{self, Native, stored},
     form::Form,
     lazy, unreadable,
 };
@@ -14,7 +14,7 @@ use crate::cpython::{Builtin, Class, Raw};
 /// Where the names in an annotation that is a string are looked up.
 #[derive(Default)]
 pub struct Scope<'py> {
-    namespace: Option<Object<'py>>,
+    pub namespace: Option<Object<'py>>,
     /// The names being written, since an alias can refer to itself.
     resolving: Vec<String>,
 }
@@ -39,13 +39,15 @@ impl<'py> Out<'_, 'py> {
         let (text, scope) = (access::string(source).unwrap_or_default(), &mut self.context().scope);
         let outer = scope.resolving.len();
         let mut names = Vec::new();
-        for (name, is_quoted) in names_in(&text) {
-            let found = scope.namespace.as_ref().and_then(|namespace| access::follow(namespace, name));
+        for (dotted, is_quoted) in names_in(&text) {
+            // An instance's attributes may be computed, so in `settings.limit` all of `settings` counts.
+            let mut prefixes = std::iter::successors(Some(dotted), |name| Some(name.rsplit_once('.')?.0));
+            let resolve = |name| Some((name, access::follow(scope.namespace.as_ref()?, name)?));
+            let Some((name, found)) = prefixes.find_map(resolve) else { continue };
             // Quoted text is more often a literal or a description than a reference.
-            let found = found.filter(|found| {
-                if is_quoted { Class::from_object(found).is_some() } else { found.cast::<PyModule>().is_err() }
-            });
-            if let Some(found) = found.filter(|_| !scope.resolving.iter().any(|open| open == name)) {
+            let counts =
+                if is_quoted { Class::from_object(&found).is_some() } else { found.cast::<PyModule>().is_err() };
+            if counts && !scope.resolving.iter().any(|open| open == name) {
                 scope.resolving.push(name.into());
                 names.push((name.to_owned(), found));
             }
@@ -123,17 +125,31 @@ pub fn alias<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
     Ok(Form::tagged("alias", Form::record(fields)))
 }
 
-pub fn forward_reference<'py>(reference: &Object<'py>) -> Result<Form<'py>> {
-    let source = stored(reference, "__forward_arg__").map_or_else(|| required(reference, "__arg__"), Ok)?;
-    // From 3.14 one may hold only a syntax tree, or stand-ins for the objects in it.
-    if !Raw::from(&source).is_exact_str() || stored(reference, "__extra_names__").is_some_and(|names| !names.is_none())
-    {
-        return Err(super::unsupported(
-            reference,
-            "stands for an expression with an undefined name; put that annotation in quotes",
-        ));
+pub fn forward_reference<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
+    let reference = native.object;
+    // From 3.14 one may hold only a syntax tree, which a property of the standard class spells.
+    let spell = || {
+        let property = native.base.own("__forward_arg__")?;
+        let getter = Native { base: &Class::of(&property), object: &property }.get("fget").ok()?;
+        let text = getter.call1((reference,)).ok()?;
+        Raw::from(&text).is_exact_str().then_some(text)
+    };
+    let text = ["__forward_arg__", "__arg__"].into_iter().find_map(|name| stored(reference, name));
+    let source = match text.filter(|text| Raw::from(text).is_exact_str()) {
+        Some(text) => text,
+        None => lazy::definition(reference.py(), spell)?,
+    };
+    // There, stand-ins take the place of whatever in the expression was already defined.
+    if let Some(objects) = stored(reference, "__extra_names__").filter(|objects| !objects.is_none()) {
+        let fields = [("objects", Some(Form::ByName(objects))), ("type", Some(Form::Type(source)))];
+        return Ok(Form::tagged("ForwardRef", Form::record(fields)));
     }
-    Ok(Form::Type(source))
+    // A TypedDict inherits its bases' references, which belong to those bases' modules.
+    let module = stored(reference, "__forward_module__").and_then(|module| access::string(&module));
+    Ok(match module.and_then(|module| access::module(reference.py(), &module)) {
+        Some(namespace) => Form::Within(namespace, Form::Type(source).into()),
+        None => Form::Type(source),
+    })
 }
 
 /// An attribute of a typing object that is a plain field before 3.12, and may be lazy from then on.
@@ -141,7 +157,10 @@ fn attribute<'py>(native: Native<'_, 'py>, name: &str) -> Result<Option<Object<'
     if !native.base.is_native() {
         return Ok(stored(native.object, name));
     }
-    native.base.own(name).map(|_| lazy::evaluate(native.object.py(), || native.get(name).ok())).transpose()
+    if ["__name__", "__module__"].contains(&name) {
+        return Ok(native.get(name).ok());
+    }
+    native.base.own(name).map(|_| lazy::definition(native.object.py(), || native.get(name).ok())).transpose()
 }
 
 pub fn variable<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
@@ -153,6 +172,14 @@ pub fn variable<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
         ("name", attribute(native, "__name__")?.map(Form::Value)),
     ];
     Ok(Form::tagged("TypeVar", Form::record(fields)))
+}
+
+/// `P.args` or `P.kwargs`.
+pub fn parameters<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
+    let variable = stored(native.object, "__origin__").map_or_else(|| native.get("__origin__"), Ok)?;
+    let fields =
+        [("args", Form::List(vec![Form::Type(variable)])), ("origin", Form::Value(native.base.0.clone().into_any()))];
+    Ok(Form::tagged("alias", Form::record(fields.map(|(name, form)| (name, Some(form))))))
 }
 
 /// The module, name and definition of a `NewType` or a `type` statement.

@@ -1,0 +1,69 @@
+//! The fast path for most instances: no reader, no rules, and nothing but their attributes to write.
+//! It gives the same text as `instance`, which takes whatever this declines.
+
+use canonid::{Node, Result, Text};
+
+use super::{Object, Out, instance::gather, plan::Plan};
+use crate::cpython::{Builtin, Raw, instance_dict};
+
+const OPENING: &[u8] = br#"{"fields_set":{"$canonid":["set",["#;
+const CLOSING: &[u8] = b"]]}}";
+const MAX_NAMES: usize = 24;
+const MAX_TEXT: usize = 512;
+
+impl<'py> Out<'_, 'py> {
+    #[inline]
+    pub fn simple_instance(&mut self, plan: &Plan, object: &Object<'py>) -> Option<Result<()>> {
+        let dict = instance_dict(object);
+        let mut text = [0; MAX_TEXT];
+        let parts = if plan.parts.is_empty() { 0 } else { model_parts(plan, object, &mut text)? };
+        if !plan.declares_fields() && dict.as_ref().is_none_or(|dict| Raw::from(dict).entry_count() == Some(0)) {
+            return None;
+        }
+        Some(self.tagged(plan.name().ok()?, |out| {
+            out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict.as_ref(), entries))?;
+            if parts == 0 { Ok(()) } else { out.writer.node(Node::new(&text[..parts])) }
+        }))
+    }
+}
+
+/// Spells the parts of a pydantic model that has only a few set fields with plain names, and gives their length.
+#[inline]
+fn model_parts(plan: &Plan, model: &Object, text: &mut [u8; MAX_TEXT]) -> Option<usize> {
+    let mut fields_set = None;
+    for (name, slot) in &plan.parts {
+        match slot.read(model) {
+            value if *name == "fields_set" => fields_set = value,
+            Some(value) if value.exact() != Builtin::None && value.entry_count() != Some(0) => return None,
+            _ => {}
+        }
+    }
+    let (mut names, mut count) = ([&[][..]; MAX_NAMES], 0);
+    for member in fields_set?.set_members()? {
+        let Some(Text::Utf8(name)) = member.text().filter(|_| member.is_exact_str()) else { return None };
+        // These need no escape and come after the closing quote, so the names sort as their literals do.
+        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return None;
+        }
+        *names.get_mut(count)? = name.as_bytes();
+        count += 1;
+    }
+    names[..count].sort_unstable_by(|a, b| a.iter().cmp(b.iter()));
+
+    let mut length = 0;
+    let mut put = |piece: &[u8]| {
+        text.get_mut(length..length + piece.len())?.copy_from_slice(piece);
+        length += piece.len();
+        Some(length)
+    };
+    put(OPENING)?;
+    for (index, name) in names[..count].iter().enumerate() {
+        if index > 0 {
+            put(b",")?;
+        }
+        put(b"\"")?;
+        put(name)?;
+        put(b"\"")?;
+    }
+    put(CLOSING)
+}
