@@ -57,8 +57,9 @@ impl<'a> Compound<'a> {
     #[inline]
     fn field<T: Serialize + ?Sized>(&mut self, key: &'static str, value: &T) -> Result<()> {
         if self.form == Form::JsonText {
-            return value
-                .serialize(StringOnly(|json: &str| self.writer.json(json.as_bytes()).map_err(|error| error.at(None))));
+            return value.serialize(StringOnly::new(|json: &str| {
+                self.writer.json(json.as_bytes()).map_err(|error| error.at(None))
+            }));
         }
         self.writer.key(key)?;
         self.value(value)
@@ -124,7 +125,7 @@ impl ser::SerializeMap for Compound<'_> {
         if self.writer.profile() == Profile::Digest {
             self.writer.any_key(|writer| writer.serialize(key)).map_err(|error| error.under(Segment::Each))
         } else {
-            key.serialize(StringOnly(|key: &str| self.writer.key(key)))
+            key.serialize(StringOnly::new(|key: &str| self.writer.key(key)))
         }
     }
 

@@ -5,11 +5,29 @@ use serde::{
     ser::{self, Impossible},
 };
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, MAX_DEPTH, Result};
 
 /// Hands a string to the closure. Where serde_json would put quotes around something else, and so
 /// merge `1` with `"1"`, this refuses.
-pub(super) struct StringOnly<F>(pub F);
+pub(super) struct StringOnly<F> {
+    write: F,
+    /// How many wrappers have been opened on the way to the string. They can recurse.
+    wrappers: usize,
+}
+
+impl<F: FnOnce(&str) -> Result<()>> StringOnly<F> {
+    #[inline]
+    pub fn new(write: F) -> Self {
+        Self { write, wrappers: 0 }
+    }
+
+    fn wrapped<T: Serialize + ?Sized>(self, value: &T) -> Result<()> {
+        if self.wrappers >= MAX_DEPTH {
+            return Err(ErrorKind::TooDeep.into());
+        }
+        value.serialize(Self { wrappers: self.wrappers + 1, ..self })
+    }
+}
 
 macro_rules! refuse {
     ($($method:ident($($argument:ty),*) -> $output:ty: $found:literal,)*) => {$(
@@ -35,23 +53,23 @@ impl<F: FnOnce(&str) -> Result<()>> ser::Serializer for StringOnly<F> {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Result<()> {
-        self.0(value)
+        (self.write)(value)
     }
 
     fn serialize_char(self, value: char) -> Result<()> {
-        self.0(value.encode_utf8(&mut [0; 4]))
+        (self.write)(value.encode_utf8(&mut [0; 4]))
     }
 
     fn serialize_unit_variant(self, _: Name, _: u32, variant: Name) -> Result<()> {
-        self.0(variant)
+        (self.write)(variant)
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Result<()> {
-        value.serialize(self)
+        self.wrapped(value)
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<()> {
-        value.serialize(self)
+        self.wrapped(value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: Name, _: u32, _: Name, _: &T) -> Result<()> {
