@@ -1,4 +1,4 @@
-"""The proxy: python bench/proxy.py [scale] [bodies] [vcrpy]
+"""The proxy: python bench/proxy.py [hits] [commands] [bodies] [vcrpy]
 
 Both vendors' upstreams are the tests' mock on loopback.
 """
@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import shlex
 import socket
 import statistics
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,6 +26,7 @@ from harness import BINARY, ROOT, print_table, race, standard_records
 sys.path.append(str(ROOT / "tests"))
 from mock_llm import MockLLM  # noqa: E402
 
+DISTINCT_CHATS = 1000
 ANSWER_PADDING = " lorem ipsum" * 50
 
 
@@ -65,7 +68,7 @@ def serve(store: Path, mode: str, name: str) -> Iterator[str]:
 
 def chats(count: int) -> list[Any]:
     """The standard chat requests. Making one takes longer than a hit, so they repeat with a new last turn."""
-    base = list(standard_records("chat", 1000))
+    base = list(standard_records("chat", DISTINCT_CHATS))
     return [
         {**chat, "messages": [*chat["messages"], {"role": "user", "content": f"Grade item {number}."}]}
         for number in range(count)
@@ -81,37 +84,60 @@ def milliseconds(times: Sequence[float], percentile: int = 50) -> str:
     return f"{statistics.quantiles(times, n=100, method='inclusive')[percentile - 1] * 1000:.3f} ms"
 
 
-def scale(folder: Path, llm: MockLLM) -> None:
-    bodies, rng = [encode(chat) for chat in chats(100_000)], random.Random(0)
-    stores = {count: folder / f"{count}.db" for count in (1_000, 100_000)}
-    for count, store in stores.items():
-        with serve(store, "record", "legacy") as url:
-            client = Client(url)
-            for body in bodies[:count]:
-                client.time(body, "called")
-                llm.requests.clear()
+def fill(store: Path, count: int) -> list[bytes]:
+    """Stores `count` chat calls and returns their bodies. The mock is slow, so it answers only the first 1,000."""
+    bodies = [encode(chat) for chat in chats(count)]
+    with serve(store, "record", "fill") as url:
+        client = Client(url)
+        for body in bodies[:DISTINCT_CHATS]:
+            client.time(body, "called")
+    export = subprocess.check_output([BINARY, "calls", "export", "--store", store])
+    with subprocess.Popen([BINARY, "calls", "import", "-", "--store", store], stdin=subprocess.PIPE) as importer:
+        assert importer.stdin
+        for line in export.splitlines(keepends=True):
+            found = re.fullmatch(rb'{"key":"\w+(.*?"request":)(.*Grade item )(\d+)(.*)(,"answer":.*\n)', line)
+            assert found
+            for number in range(int(found[3]) + DISTINCT_CHATS, count, DISTINCT_CHATS):
+                request = b"%s%d%s" % (found[2], number, found[4])
+                importer.stdin.write(b'{"key":"' + sha256(request).hexdigest().encode() + found[1] + request + found[5])
+    return bodies
 
-    def edited(body: bytes) -> bytes:
-        return body.replace(b"Grade item", b"Strictly grade item")
 
+def edited(body: bytes) -> bytes:
+    return body.replace(b"Grade item", b"Strictly grade item")
+
+
+def hits(folder: Path, llm: MockLLM) -> None:
+    stores, rng = {count: folder / f"{count}.db" for count in (1_000, 100_000)}, random.Random(0)
+    bodies = max((fill(store, count) for count, store in stores.items()), key=len)
     with contextlib.ExitStack() as stack:
         clients = {count: Client(stack.enter_context(serve(stores[count], "replay", "hits"))) for count in stores}
-        hits: dict[int, list[float]] = {count: [] for count in stores}
+        times: dict[int, list[float]] = {count: [] for count in stores}
         for _ in range(50):
             for count, client in clients.items():
-                hits[count] += [client.time(body, "hit") for body in rng.sample(bodies[:count], 100)]
+                times[count] += [client.time(body, "hit") for body in rng.sample(bodies[:count], 100)]
         misses = {count: [clients[count].time(edited(body), "missed") for body in bodies[:50]] for count in stores}
     print_table(
         "A proxy hit on a chat request, round trip",
         ["Calls stored", "Hit, median", "Hit, 99th percentile", "First replay miss", "Later misses, median"],
         (
-            [f"{n:,}", milliseconds(hits[n]), milliseconds(hits[n], 99), f"{first * 1000:.0f} ms", milliseconds(later)]
+            [
+                f"{n:,}",
+                milliseconds(times[n]),
+                milliseconds(times[n], 99),
+                f"{first * 1000:.0f} ms",
+                milliseconds(later),
+            ]
             for n, (first, *later) in misses.items()
         ),
     )
 
-    store, export = stores[100_000], folder / "export.jsonl"
-    for name, mode, change, outcome in [("same", "replay", bytes, "hit"), ("edited", "stub", edited, "stubbed")]:
+
+def commands(folder: Path, llm: MockLLM) -> None:
+    store, export = folder / "calls.db", folder / "export.jsonl"
+    bodies = fill(store, 100_000)
+    runs = [("legacy", "replay", bytes, "hit"), ("same", "replay", bytes, "hit"), ("edited", "stub", edited, "stubbed")]
+    for name, mode, change, outcome in runs:
         with serve(store, mode, name) as url:
             client = Client(url)
             for body in bodies:
@@ -201,7 +227,7 @@ def vcrpy(folder: Path, llm: MockLLM) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (scale, bodies, vcrpy)}
+    sections = {section.__name__: section for section in (hits, commands, bodies, vcrpy)}
     with MockLLM(padding=ANSWER_PADDING) as mock:
         os.environ.update(mock.upstreams, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
         for chosen in sys.argv[1:] or sections:

@@ -58,7 +58,9 @@ fn a_functions_id_field_is_part_of_its_answer() {
 
 #[test]
 fn after_a_prompt_edit_each_request_is_paired_with_its_own_item() {
+    let rubric: String = (0..200).map(|rule| format!("Rule {rule} applies. ")).collect();
     let run = |prompt| {
+        let prompt = format!("{rubric}{prompt}");
         (0..500).map(move |item| called(&format!(r#"{{"item":"Is {item} prime?","prompt":"{prompt}"}}"#), "0"))
     };
     let comparison = compare(run("Be fair.").collect(), run("Be strict.").rev().collect());

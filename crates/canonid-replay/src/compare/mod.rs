@@ -121,14 +121,11 @@ impl Store {
 
     /// Each list in `alone` holds the repeats of one request that the other run has no match for.
     fn pair_changed(&self, alone: [Vec<Vec<Logged>>; 2], paired: &mut Vec<[Option<Logged>; 2]>) -> Result<()> {
-        let (legacy, mut matcher) = (alone[0].len(), Matcher::default());
-        if alone.iter().all(|side| !side.is_empty()) {
-            for repeats in alone.iter().flatten() {
-                matcher.add(&self.call(&repeats[0].entry)?.request);
-            }
-        }
+        let (legacy, has_both_sides) = (alone[0].len(), alone.iter().all(|side| !side.is_empty()));
         let mut alone: Vec<_> = alone.into_iter().flatten().map(Vec::into_iter).collect();
-        for (a, b) in matcher.pairs(legacy) {
+        let request = |number: usize| Ok(self.call(&alone[number].as_slice()[0].entry)?.request);
+        let changed = if has_both_sides { Matcher::new(legacy, alone.len(), request)?.pairs() } else { Vec::new() };
+        for (a, b) in changed {
             for _ in 0..alone[a].len().min(alone[b].len()) {
                 paired.push([alone[a].next(), alone[b].next()]);
             }

@@ -90,6 +90,8 @@ impl Session {
             thread::sleep(Duration::from_micros(20 * u64::from(tries.unsigned_abs().min(100))));
             since.elapsed() < BUSY_LIMIT
         }))?;
+        // Without this, SQLite plans a lookup afresh for each key that is bound to it.
+        sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         let is_new = is_empty(&sql, path)?;
         let mut locks_path = path.as_os_str().to_owned();
         locks_path.push("-locks");
