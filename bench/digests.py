@@ -1,6 +1,7 @@
 """`digest_of` against joblib, dask, pickle and hashlib: `python bench/digests.py`."""
 
 import dataclasses
+import enum
 import pickle
 import random
 from collections.abc import Callable, Iterator
@@ -32,6 +33,22 @@ class Request:
     max_tokens: int | None = None
 
 
+class Role(enum.Enum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+
+
+@dataclasses.dataclass(slots=True)
+class Turn:
+    role: Role
+    content: str
+
+
+def enum_turn(role: str, content: str) -> Turn:
+    return Turn(Role(role), content)
+
+
 class MessageModel(pydantic.BaseModel):
     role: str
     content: str
@@ -46,18 +63,22 @@ class RequestModel(pydantic.BaseModel):
 
 
 Chat = list[tuple[str, str]]
-KINDS = {"dataclass": (Request, Message), "pydantic": (RequestModel, MessageModel)}
+KINDS = {
+    "dataclass": (Request, Message),
+    "slots and an enum": (Request, enum_turn),
+    "pydantic": (RequestModel, MessageModel),
+}
 
 
 def standard_chats() -> list[Chat]:
-    return [[(turn["role"], turn["content"]) for turn in chat["messages"]] for chat in standard_records("chat", 200)]
+    return [[(turn["role"], turn["content"]) for turn in chat["messages"]] for chat in standard_records("chat", 60)]
 
 
 def short_chats(turns: int) -> list[Chat]:
     """Chats whose turns are a sentence each, so that the objects cost more than their text."""
     rng, words = random.Random(turns), "the a of model answer question please why data is not short".split()  # noqa: SIM905
     sentence = lambda: " ".join(rng.choices(words, k=rng.randint(5, 25)))  # noqa: E731
-    return [[(("user", "assistant")[turn % 2], sentence()) for turn in range(turns)] for _ in range(1000 // turns)]
+    return [[(("user", "assistant")[turn % 2], sentence()) for turn in range(turns)] for _ in range(400 // turns)]
 
 
 def each(function: Callable[[Any], object], values: list[Any]) -> list[object]:
@@ -81,7 +102,7 @@ def request_rows() -> Iterator[list[object]]:
                 "dask": partial(each, tokenize, values),
                 "pickle": lambda values=values: [sha256(pickle.dumps(value)).hexdigest() for value in values],
             }
-            best = race(runners, rounds=7)
+            best = race(runners, rounds=5)
             size = sum(len(canonid.canonical_json(value)) for value in values) // len(values)
             ratios = (f"{best[peer] / best['ours']:.1f}x" for peer in ("joblib", "dask", "pickle"))
             yield [f"{kind}, {name}", f"{size:,}", f"{best['ours'] / len(values) * 1e9:,.0f}", *ratios]
@@ -95,7 +116,7 @@ def array_rows() -> Iterator[list[object]]:
             "hashlib": lambda view=view: sha256(np.ascontiguousarray(view)).hexdigest(),
         }
         assert runners["hashlib"]() in canonid.canonical_json(view)
-        best = race(runners)
+        best = race(runners, rounds=3)
         times = (f"{seconds * 1e3:.1f}" for seconds in best.values())
         yield [name, *times, f"{best['hashlib'] / best['ours']:.2f}x"]
 

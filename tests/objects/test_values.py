@@ -11,6 +11,8 @@ import functools
 import gc
 import io
 import ipaddress
+import itertools
+import json
 import pathlib
 import subprocess
 import sys
@@ -108,6 +110,21 @@ def test_use_does_not_change_a_digest(value, use):
     before = digest_of(value)
     use(value)
     assert digest_of(value) == before
+
+
+def test_a_posix_path_is_spelled_as_str_spells_it():
+    pieces = ["", ".", "/", "//", "///", "a", "a/", "/é", "//a//./b", "../.a", "\udc80"]
+    for chosen in itertools.product(pieces, repeat=3):
+        path = pathlib.PurePosixPath(*chosen)
+        assert canonical_json(path).endswith(f'["path",{json.dumps(str(path))}]}}}}]}}')
+
+
+def test_the_fast_path_for_enums_agrees_with_the_general_one():
+    for base, value in [(enum.Enum, (1, [2])), (enum.IntEnum, 10**30), (str, "é"), (float, 0.5)]:
+        cls = base("E", {"A": value}) if issubclass(base, enum.Enum) else enum.Enum("E", {"A": value}, type=base)
+        fast = canonical_json(cls.A)
+        register(cls, ignore=["no such field"])
+        assert canonical_json(cls.A) == fast
 
 
 def test_a_decimal_ignores_the_context():

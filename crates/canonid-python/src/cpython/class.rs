@@ -71,6 +71,29 @@ impl<'py> Class<'py> {
         unsafe { (*self.raw()).tp_descr_get.is_some() }
     }
 
+    /// Whether instances are the accessors that C classes have for their fields and methods.
+    #[inline]
+    pub fn is_c_accessor(&self) -> bool {
+        let kinds = [
+            &raw mut ffi::PyGetSetDescr_Type,
+            &raw mut ffi::PyMemberDescr_Type,
+            &raw mut ffi::PyMethodDescr_Type,
+            &raw mut ffi::PyWrapperDescr_Type,
+        ];
+        kinds.contains(&self.raw())
+    }
+
+    /// What `accessor`, which is one of those, gives for `object`.
+    #[inline]
+    pub fn access(accessor: &Bound<'py, PyAny>, object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+        // SAFETY: the slot is called on an instance of its type. It checks the object's type itself,
+        // and returns a new reference or sets an error.
+        unsafe {
+            let get = (*Self::of(accessor).raw()).tp_descr_get?;
+            Bound::from_owned_ptr_or_err(object.py(), get(accessor.as_ptr(), object.as_ptr(), ptr::null_mut())).ok()
+        }
+    }
+
     fn classes_in(&self, tuple: *mut ffi::PyObject) -> Vec<Self> {
         let tuple = (!tuple.is_null()).then_some(Raw(tuple, PhantomData));
         let elements = (0..).map_while(|index| tuple?.element(index));

@@ -1,7 +1,7 @@
 //! Ways to look inside an object that cannot reach its own methods.
 
 use canonid::Result;
-use pyo3::{call::PyCallArgs, intern, prelude::*, types::PyDict};
+use pyo3::{call::PyCallArgs, prelude::*, types::PyDict};
 
 use super::{Object, unreadable};
 use crate::cpython::{Class, Raw, instance_dict};
@@ -19,14 +19,12 @@ impl<'py> Native<'_, 'py> {
         // Only a library's own strings are keys here, so a lookup by name is safe.
         let find = |class: Class<'py>| class.namespace().cast_into::<PyDict>().ok()?.get_item(name).ok()?;
         let accessor = find(self.base.clone()).or_else(|| self.base.mro().into_iter().find_map(find))?;
-        let kind = Class::of(&accessor);
-        (kind.is_native() && kind.names().1.ends_with("_descriptor")).then_some(accessor)
+        Class::of(&accessor).is_c_accessor().then_some(accessor)
     }
 
     pub fn get(self, name: &str) -> Result<Object<'py>> {
-        let read =
-            |accessor: Object<'py>| accessor.call_method1(intern!(accessor.py(), "__get__"), (self.object,)).ok();
-        self.accessor(name).and_then(read).ok_or_else(|| unreadable(self.object))
+        let value = self.accessor(name).and_then(|accessor| Class::access(&accessor, self.object));
+        value.ok_or_else(|| unreadable(self.object))
     }
 
     pub fn integer(self, name: &str) -> Result<i64> {

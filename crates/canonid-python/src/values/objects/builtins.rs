@@ -55,7 +55,7 @@ pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, is_by_name: bool) -> R
             let number = big_int((&required(object, "int")?).into()).ok_or_else(|| unreadable(object))?;
             Form::tagged("UUID", Form::text(format!("{number:032x}")))
         }
-        Reader::Path => Form::tagged("path", Form::Value(path(object).ok_or_else(|| unreadable(object))?)),
+        Reader::Path => Form::tagged("path", path(object).ok_or_else(|| unreadable(object))?),
         Reader::IpAddress => ip_address(object)?,
         Reader::Exception => exception(native)?,
         Reader::Partial => Form::tagged(
@@ -130,16 +130,39 @@ fn decimal<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
     Ok(Form::text(format!("{sign}{}e{exponent}", String::from_iter(digits))))
 }
 
-/// From 3.12 a path is normalised only when it is used, so a plain stand-in is asked for its text.
-fn path<'py>(path: &Object<'py>) -> Option<Object<'py>> {
-    let pieces = stored(path, "_raw_paths").or_else(|| stored(path, "_parts"))?;
-    let pieces: Option<Vec<_>> = access::elements(&pieces).iter().map(|piece| Raw::from(piece).exact_copy()).collect();
+/// From 3.12 a path is normalised only when it is used. For Windows rules, a plain stand-in is asked for its text.
+fn path<'py>(path: &Object<'py>) -> Option<Form<'py>> {
+    let pieces = access::elements(&stored(path, "_raw_paths").or_else(|| stored(path, "_parts"))?);
     let is_pure = |class: &Class| {
-        known::trusted_name(class).is_some_and(|(package, name)| package == "pathlib" && name.starts_with("Pure"))
+        class.names().1.starts_with("Pure")
+            && known::trusted_name(class).is_some_and(|(package, _)| package == "pathlib")
     };
-    let mro = Class::of(path).mro();
-    let flavour = mro.iter().find(|class| class.names().1.starts_with("Pure") && is_pure(class))?;
-    Some(flavour.0.call1(PyTuple::new(path.py(), pieces?).ok()?).ok()?.str().ok()?.into_any())
+    let flavour = Class::of(path).mro().into_iter().find(is_pure)?;
+    if flavour.names().1 == "PurePosixPath" {
+        return posix_path(&pieces).map(Form::CodePoints);
+    }
+    let pieces: Option<Vec<_>> = pieces.iter().map(|piece| Raw::from(piece).exact_copy()).collect();
+    Some(Form::Value(flavour.0.call1(PyTuple::new(path.py(), pieces?).ok()?).ok()?.str().ok()?.into_any()))
+}
+
+fn posix_path(pieces: &[Object]) -> Option<Vec<u32>> {
+    const SLASH: u32 = b'/' as u32;
+    const DOT: u32 = b'.' as u32;
+    let mut path = Vec::new();
+    for piece in pieces {
+        let piece: Vec<_> = Raw::from(piece).text()?.code_points().collect();
+        // POSIX keeps exactly two leading slashes apart from one.
+        match piece.iter().take_while(|&&point| point == SLASH).count() {
+            0 => {}
+            2 => path = vec![SLASH; 2],
+            _ => path = vec![SLASH],
+        }
+        for name in piece.split(|&point| point == SLASH).filter(|name| !matches!(name, [] | [DOT])) {
+            path.extend(path.last().is_some_and(|&last| last != SLASH).then_some(SLASH));
+            path.extend_from_slice(name);
+        }
+    }
+    Some(if path.is_empty() { vec![DOT] } else { path })
 }
 
 fn ip_address<'py>(object: &Object<'py>) -> Result<Form<'py>> {

@@ -211,8 +211,12 @@ impl Plan {
         plan.is_bare |= plan.rules.name.is_none()
             && class.is_native()
             && matches!(reader, Some((Reader::ArrayScalar | Reader::NativeFunction, _)));
-        plan.is_simple = reader.is_none()
-            && !matches!(family, Family::Enum | Family::Flag)
+        let is_simple_kind = match family {
+            Family::Flag => false,
+            Family::Enum => plan.slots.is_empty() && matches!(reader, None | Some((Reader::Json, _))),
+            _ => reader.is_none(),
+        };
+        plan.is_simple = is_simple_kind
             && !plan.hides_state
             && plan.rules.reduce.is_none()
             && plan.rules.ignore.is_empty()

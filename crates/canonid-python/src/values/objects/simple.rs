@@ -1,9 +1,15 @@
-//! The fast path for most instances: no reader, no rules, and nothing but their attributes to write.
+//! The fast path for most instances: no rules, and nothing to write but their attributes, or an enum's name and value.
 //! It gives the same text as `instance`, which takes whatever this declines.
 
-use canonid::{Node, Result, Text};
+use std::sync::LazyLock;
 
-use super::{Object, Out, instance::gather, plan::Plan};
+use canonid::{Node, Profile, Result, Shape, Text};
+
+use super::{
+    Object, Out,
+    instance::gather,
+    plan::{Family, Plan},
+};
 use crate::cpython::{Builtin, Raw, instance_dict};
 
 const OPENING: &[u8] = br#"{"fields_set":{"$canonid":["set",["#;
@@ -15,6 +21,9 @@ impl<'py> Out<'_, 'py> {
     #[inline]
     pub fn simple_instance(&mut self, plan: &Plan, object: &Object<'py>) -> Option<Result<()>> {
         let dict = instance_dict(object);
+        if plan.family == Family::Enum {
+            return self.simple_member(plan, object, &dict?);
+        }
         let mut text = [0; MAX_TEXT];
         let parts = if plan.parts.is_empty() { 0 } else { model_parts(plan, object, &mut text)? };
         if !plan.declares_fields() && dict.as_ref().is_none_or(|dict| Raw::from(dict).entry_count() == Some(0)) {
@@ -23,6 +32,30 @@ impl<'py> Out<'_, 'py> {
         Some(self.tagged(plan.name().ok()?, |out| {
             out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict.as_ref(), entries))?;
             if parts == 0 { Ok(()) } else { out.writer.node(Node::new(&text[..parts])) }
+        }))
+    }
+
+    /// An enum member with no attributes of its own.
+    fn simple_member(&mut self, plan: &Plan, member: &Object<'py>, dict: &Object<'py>) -> Option<Result<()>> {
+        static BASE: LazyLock<Option<Shape>> = LazyLock::new(|| Shape::new(Profile::Digest, ["base"]).ok());
+        let (mut name, mut value, mut has_attributes) = (None, None, false);
+        Raw::from(dict).for_each_entry(|key, entry| match key.text().filter(|_| key.is_exact_str()) {
+            Some(Text::Utf8("_name_")) => name = Some(entry),
+            Some(Text::Utf8("_value_")) => value = Some(entry),
+            Some(Text::Utf8(key)) => has_attributes |= plan.dropped.iter().all(|dropped| dropped != key),
+            _ => has_attributes = true,
+        });
+        let (content, base) = ([name?.bound(), value?.bound()], BASE.as_ref().filter(|_| !has_attributes)?);
+        Some(self.tagged(plan.name().ok()?, |out| {
+            out.uncounted(|out| {
+                out.writer.begin_array()?;
+                content.iter().try_for_each(|item| out.value(item))?;
+                out.writer.end_array()
+            })?;
+            if plan.reader.is_none() {
+                return Ok(());
+            }
+            out.uncounted(|out| out.writer.object(base, |writer, _| out.walker.storage::<true>(writer, member.into())))
         }))
     }
 }

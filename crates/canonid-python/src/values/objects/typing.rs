@@ -37,6 +37,11 @@ impl<'py> Out<'_, 'py> {
     /// A string's text says nothing of a nested model's shape, so what its names stand for goes in too.
     fn reference(&mut self, source: &Object<'py>) -> Result<()> {
         let (text, scope) = (access::string(source).unwrap_or_default(), &mut self.context().scope);
+        // pydantic swaps such a reference for its class when the model is first used.
+        let named = scope.namespace.as_ref().and_then(|namespace| access::follow(namespace, &text));
+        if let Some(class) = named.filter(|named| Class::from_object(named).is_some()) {
+            return self.value(&class);
+        }
         let outer = scope.resolving.len();
         let mut names = Vec::new();
         for (dotted, is_quoted) in names_in(&text) {
