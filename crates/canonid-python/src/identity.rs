@@ -4,7 +4,7 @@ use canonid::{Profile, Text, Writer};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
-    types::{PyBytes, PyDict, PyList, PyString, PyTuple},
+    types::{PyByteArray, PyBytes, PyList, PyMapping, PyString, PyTuple},
 };
 
 use crate::{
@@ -35,13 +35,26 @@ fn content_id<'py>(obj: &Bound<'py, PyAny>, profile: &str) -> Str<'py> {
 #[pyfunction]
 #[pyo3(signature = (iterable, *, profile = "content"))]
 fn content_ids<'py>(iterable: &Bound<'py, PyAny>, profile: &str) -> PyResult<Bound<'py, PyList>> {
-    if iterable.is_instance_of::<PyDict>()
-        || iterable.is_instance_of::<PyString>()
+    if !iterable.is_exact_instance_of::<PyList>() {
+        check_yields_values(iterable)?;
+    }
+    batch::ids(iterable, parse(profile)?)
+}
+
+/// Refuses what iterates as keys, characters or columns, whose IDs nobody means to ask for.
+fn check_yields_values(iterable: &Bound<'_, PyAny>) -> PyResult<()> {
+    let class = iterable.get_type();
+    if class.hasattr("columns")? && class.hasattr("__arrow_c_stream__")? {
+        return Err(PyTypeError::new_err("content_ids takes an iterable of values; for a table's rows, use row_ids"));
+    }
+    if iterable.is_instance_of::<PyString>()
         || iterable.is_instance_of::<PyBytes>()
+        || iterable.is_instance_of::<PyByteArray>()
+        || iterable.cast::<PyMapping>().is_ok()
     {
         return Err(PyTypeError::new_err("content_ids takes an iterable of values; for one value, use content_id"));
     }
-    batch::ids(iterable, parse(profile)?)
+    Ok(())
 }
 
 /// The canonical text that `content_id` hashes.

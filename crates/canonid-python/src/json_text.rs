@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use canonid::{ErrorKind, Id, Profile, Result, Text};
+use canonid::{Error, ErrorKind, Id, Profile, Result, Text};
 use pyo3::{
     exceptions::PyTypeError,
     prelude::*,
@@ -21,7 +21,7 @@ pub fn id(json: &Bound<'_, PyAny>, profile: Profile) -> PyResult<Id> {
             Text::Utf8(ascii) => ascii.as_bytes().into(),
             _ => match json.cast::<pyo3::types::PyString>()?.encode_utf8() {
                 Ok(encoded) => return id(&encoded, profile),
-                Err(_) => escape_surrogates(text).map_err(|error| to_python(py, error))?.into_bytes().into(),
+                Err(_) => return id_with_surrogates(text, profile).map_err(|error| to_python(py, error)),
             },
         }
     } else if let Ok(bytes) = json.cast::<PyBytes>() {
@@ -37,30 +37,52 @@ pub fn id(json: &Bound<'_, PyAny>, profile: Profile) -> PyResult<Id> {
     if bytes.len() >= DETACH_BYTES { py.detach(hash) } else { hash() }.map_err(|error| to_python(py, error))
 }
 
-/// `json.dumps` with `ensure_ascii=False` leaves lone surrogates raw, and UTF-8 cannot carry them.
-fn escape_surrogates(text: Text) -> Result<String> {
+/// `json.dumps` with `ensure_ascii=False` leaves lone surrogates raw, and UTF-8 cannot carry them,
+/// so they are escaped first.
+fn id_with_surrogates(text: Text, profile: Profile) -> Result<Id> {
     let points: Vec<u32> = text.code_points().collect();
     let mut json = String::with_capacity(points.len());
+    let (mut escapes, mut ends_at_pair) = (Vec::new(), false);
     for (index, &point) in points.iter().enumerate() {
-        if let Some(character) = char::from_u32(point) {
-            json.push(character);
-            continue;
+        match char::from_u32(point) {
+            Some(character) => json.push(character),
+            // Escaping it would complete the backslash, which the parser must refuse.
+            None if ends_in_escape(&json, 0) => json.push(char::REPLACEMENT_CHARACTER),
+            None if would_join(&json, point, &points[index + 1..]) => {
+                ends_at_pair = true;
+                break;
+            }
+            None => {
+                escapes.push(json.len());
+                json.push_str(&format!("\\u{point:04x}"));
+            }
         }
-        // Once escaped, it must not join what stands beside it, as `json.loads` would not join them.
-        let is_high = point < 0xDC00;
-        let after: String = points[index + 1..].iter().take(4).filter_map(|&point| char::from_u32(point)).collect();
-        let before = json.get(json.len().saturating_sub(6)..).filter(|_| ends_in_escape(&json, 5));
-        let neighbour = if is_high { Some(&*after) } else { before };
-        let digit = neighbour.and_then(|text| text.to_ascii_lowercase().strip_prefix("\\ud")?.chars().next());
-        if digit.is_some_and(|digit| if is_high { "cdef" } else { "89ab" }.contains(digit)) {
-            return Err(ErrorKind::SurrogatePair.into());
-        }
-        if ends_in_escape(&json, 0) {
-            return Err(ErrorKind::Syntax("a backslash starts no valid escape").into());
-        }
-        json.push_str(&format!("\\u{point:04x}"));
     }
-    Ok(json)
+    if ends_at_pair {
+        // No JSON text may hold this, so the parser stops here at the latest, and gives the place.
+        json.push('\0');
+    }
+    profile.id_json(&json).map_err(|mut error| {
+        let Some(mut position) = error.position() else { return error };
+        let offset = position.offset + if json.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
+        if ends_at_pair && offset == json.len() - 1 {
+            error = error.path().0.into_iter().rfold(ErrorKind::SurrogatePair.into(), Error::under);
+        }
+        let line = json.as_bytes()[..offset].iter().rposition(|&byte| byte == b'\n').unwrap_or(0)..offset;
+        let added = 5 * escapes.iter().filter(|start| line.contains(start)).count();
+        position.column = position.column.saturating_sub(added);
+        error.at(Some(position))
+    })
+}
+
+/// Whether this surrogate, once escaped, would form a pair with a neighbour. `json.loads` would keep them apart.
+fn would_join(before: &str, surrogate: u32, after: &[u32]) -> bool {
+    let is_high = surrogate < 0xDC00;
+    let after: String = after.iter().take(4).map(|&point| char::from_u32(point).unwrap_or('?')).collect();
+    let before = before.get(before.len().saturating_sub(6)..).filter(|_| ends_in_escape(before, 5));
+    let neighbour = if is_high { Some(&*after) } else { before };
+    let digit = neighbour.and_then(|text| text.to_ascii_lowercase().strip_prefix("\\ud")?.chars().next());
+    digit.is_some_and(|digit| if is_high { "cdef" } else { "89ab" }.contains(digit))
 }
 
 /// Whether a backslash that starts an escape is followed by exactly `length` more bytes.
