@@ -24,7 +24,7 @@ use crate::{
 const ROW_GROUP_BUFFERS: usize = 512;
 
 pub(crate) enum RowWriter {
-    Text(TextWriter),
+    Text(Box<TextWriter>),
     Parquet { writer: Box<ArrowWriter<Output>>, schema: SchemaRef, name: FileName, row_group_bytes: usize },
 }
 
@@ -61,7 +61,7 @@ impl RowWriter {
             return Err(Error::in_file(&model.name, problem));
         }
         let Layout::Parquet { schema, codec } = &model.layout else {
-            return TextWriter::new(output, model, new_field).map(Self::Text);
+            return TextWriter::new(output, model, new_field).map(|writer| Self::Text(writer.into()));
         };
         let is_nullable = |column: usize| {
             inputs.iter().any(

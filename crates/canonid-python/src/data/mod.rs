@@ -101,10 +101,10 @@ impl Seen {
         let (py, index) = (row.py(), self.rows);
         self.rows += 1;
         let row = self.relevant_part(row)?;
-        self.seen.insert_with(|writer| values::write(writer, &row)).map_err(|error| match error {
-            Error::Value(error) => errors::to_python(py, error.in_item(index)),
-            other => to_python(py, other),
-        })
+        values::with_walker(py, |walker| match self.seen.insert_with(|writer| walker.write(writer, &row)) {
+            Err(Error::Value(error)) => Err(error.in_item(index)),
+            outcome => Ok(outcome.map_err(|error| to_python(py, error))),
+        })?
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
