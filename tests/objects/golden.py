@@ -202,6 +202,7 @@ VALUES = {
     "NamedTuple class": Pair,
     "alias": typing.Dict[str, typing.Optional[typing.Any]],  # noqa: UP006, UP045
     "callable alias": collections.abc.Callable[[T], tuple[()]],
+    "ParamSpec": typing.ParamSpec("P").args,
     "NewType": UserId,
     "generic class": IntBox,
     "dict that is its own attributes": Settings(a=1),

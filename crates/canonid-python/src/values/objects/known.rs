@@ -70,7 +70,10 @@ impl Reader {
     /// Whether the reader covers the whole object, whatever its class and attributes.
     pub fn is_whole(self) -> bool {
         use Reader::*;
-        matches!(self, Dtype | Class | Function | Alias | Union | SpecialForm | ForwardRef | TypeVariable | NamedType)
+        matches!(
+            self,
+            Dtype | Class | Function | Alias | Union | SpecialForm | ForwardRef | TypeVariable | Parameters | NamedType
+        )
     }
 
     /// The entries of the instance dict that the reader covers, or that are derived from those.

@@ -142,7 +142,7 @@ pub fn forward_reference<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
     let text = ["__forward_arg__", "__arg__"].into_iter().find_map(|name| stored(reference, name));
     let source = match text.filter(|text| Raw::from(text).is_exact_str()) {
         Some(text) => text,
-        None => lazy::definition(reference.py(), spell)?,
+        None => spell().ok_or_else(|| unreadable(reference))?,
     };
     // There, stand-ins take the place of whatever in the expression was already defined.
     if let Some(objects) = stored(reference, "__extra_names__").filter(|objects| !objects.is_none()) {
