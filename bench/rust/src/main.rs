@@ -49,7 +49,10 @@ fn race<T: Serialize + for<'de> Deserialize<'de>>(jsonl: &str) -> Result<(), Box
 
     let contenders: [Contender; 6] = [
         ("serde_jcs", each(&records, |record| serde_jcs::to_vec(record).map(Sha256::digest).expect("JSON"))),
-        ("canonicalizer", each(&records, |record| serde_json_canonicalizer::to_vec(record).map(Sha256::digest).expect("JSON"))),
+        (
+            "canonicalizer",
+            each(&records, |record| serde_json_canonicalizer::to_vec(record).map(Sha256::digest).expect("JSON")),
+        ),
         ("floor", each(&texts, |text| Sha256::digest(text))),
         ("one", each(&records, canonid::content_id)),
         ("batch", Box::new(|| drop(black_box(canonid::content_ids(&records))))),
@@ -57,7 +60,7 @@ fn race<T: Serialize + for<'de> Deserialize<'de>>(jsonl: &str) -> Result<(), Box
     ];
     let only = std::env::var("ONLY").ok();
     let mut best = BTreeMap::new();
-    for _ in 0..if only.is_some() { 8 } else { 3 } {
+    for _ in 0..if only.is_some() { 30 } else { 3 } {
         for (name, run) in contenders.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(name))) {
             let start = Instant::now();
             run();

@@ -122,9 +122,7 @@ fn hash_items<'py, 'scope>(
     let (mut count, mut batches, mut last_turn) = (0, 0, Instant::now());
     for item in items {
         let item = item.map_err(|exception| walker.raise(exception))?;
-        if let Some(ahead) = source.element(count + 4) {
-            ahead.prefetch();
-        }
+        source.prefetch_ahead(count);
         hasher.current.batch.push(|writer| walker.write(writer, &item)).map_err(|error| error.in_item(count))?;
         count += 1;
         if hasher.current.batch.is_full() {

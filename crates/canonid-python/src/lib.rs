@@ -23,6 +23,7 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 // The walker reads objects in place and relies on the GIL to keep them still.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    cpython::check_interpreter(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("BACKEND", canonid::Backend::chosen().name())?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;

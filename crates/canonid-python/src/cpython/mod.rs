@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod class;
+mod dict;
 mod memory;
 
 use std::{marker::PhantomData, ptr, slice};
@@ -17,6 +18,10 @@ pub use self::{
     class::{Class, CollectorPause, Slot, instance_dict},
     memory::Strided,
 };
+
+/// Whether this is a CPython whose private layouts of dicts and ints are known. Any other is read
+/// through its public functions.
+const HAS_KNOWN_LAYOUTS: bool = cfg!(all(Py_3_11, not(Py_3_16), not(Py_GIL_DISABLED), target_pointer_width = "64"));
 
 /// A borrowed object. See the module's note for when it is valid.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,10 +144,61 @@ impl<'py> Raw<'py> {
         unsafe { (ffi::PyFloat_Check(self.0) != 0).then(|| ffi::PyFloat_AS_DOUBLE(self.0)) }
     }
 
+    #[inline(always)]
+    pub fn is_number(self) -> bool {
+        self.class() == &raw mut ffi::PyFloat_Type || self.class() == &raw mut ffi::PyLong_Type
+    }
+
+    /// The value of an exact float.
+    #[inline(always)]
+    pub fn exact_float(self) -> Option<f64> {
+        if self.class() == &raw mut ffi::PyFloat_Type { self.float() } else { None }
+    }
+
+    /// The value of an exact int from 0 to 2^30, which has at most one digit.
+    #[inline(always)]
+    pub fn small_integer(self) -> Option<u32> {
+        /// longintrepr.h, with 30-bit digits. From 3.12 the size is `count << 3` plus a sign: 0 for
+        /// positive and 1 for zero, with 4 added on the small ints that are shared.
+        #[repr(C)]
+        struct Long {
+            header: ffi::PyObject,
+            size: usize,
+            digit: u32,
+        }
+        if !HAS_KNOWN_LAYOUTS || self.class() != &raw mut ffi::PyLong_Type {
+            return None;
+        }
+        // SAFETY: the object is an int, and from 3.11 every int has room for one digit.
+        let (size, digit) = unsafe { ((*self.0.cast::<Long>()).size, (*self.0.cast::<Long>()).digit) };
+        let (is_zero, is_single) =
+            if cfg!(Py_3_12) { (size & !4 == 1, size & !4 == 8) } else { (size == 0, size == 1) };
+        (is_zero | is_single).then_some(digit * u32::from(is_single))
+    }
+
+    /// `N` elements of a list or tuple from `start`, if `read` takes them all.
+    #[inline(always)]
+    pub fn run<T: Copy + Default, const N: usize>(
+        self,
+        start: usize,
+        read: impl Fn(Self) -> Option<T>,
+    ) -> Option<[T; N]> {
+        let (elements, mut run) = (self.elements().get(start..)?, [T::default(); N]);
+        for (value, &element) in run.iter_mut().zip(elements.first_chunk::<N>()?) {
+            *value = read((!element.is_null()).then_some(Self(element, PhantomData))?)?;
+        }
+        if let Some(ahead) = elements.get(3 * N..).and_then(<[_]>::first_chunk::<N>) {
+            ahead.iter().for_each(|element| prefetch(element.cast(), 1));
+        }
+        Some(run)
+    }
+
     /// The value of an int that fits.
     #[inline(always)]
     pub fn integer(self) -> Option<i64> {
-        if !self.has_flag(ffi::Py_TPFLAGS_LONG_SUBCLASS) {
+        if let Some(small) = self.small_integer() {
+            return Some(small.into());
+        } else if !self.has_flag(ffi::Py_TPFLAGS_LONG_SUBCLASS) {
             return None;
         }
         let mut overflow = 0;
@@ -220,33 +276,60 @@ impl<'py> Raw<'py> {
         self.elements().get(index).filter(|element| !element.is_null()).map(|&element| Self(element, PhantomData))
     }
 
-    /// Calls `visit`, which must run no Python code, with each key and value in a dict's storage.
+    /// Asks the processor to start loading the object. Records are rarely in the cache, and waiting
+    /// for several objects at once takes little longer than waiting for one.
     #[inline(always)]
-    pub fn for_each_entry(self, mut visit: impl FnMut(Self, Self)) {
-        if !self.is_dict() {
-            return;
+    pub fn prefetch(self) {
+        prefetch(self.0.cast(), 2);
+    }
+
+    /// Keeps the elements after `index` of a list or tuple on their way into the cache, the nearer
+    /// ones a level deeper.
+    #[inline(always)]
+    pub fn prefetch_ahead(self, index: usize) {
+        if index == 0 {
+            (1..4).map_while(|index| self.element(index)).for_each(Self::prefetch);
         }
-        let (mut position, mut key, mut value) = (0, ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the object is a dict, and it cannot change between the calls.
-        unsafe {
-            for _ in 0..(*self.0.cast::<ffi::PyDictObject>()).ma_used {
-                if ffi::PyDict_Next(self.0, &mut position, &mut key, &mut value) == 0 {
-                    break;
-                }
-                visit(Self(key, PhantomData), Self(value, PhantomData));
-            }
+        if let Some(next) = self.element(index + 1) {
+            self.element(index + 4).inspect(|far| far.prefetch());
+            self.element(index + 2).unwrap_or(next).prefetch_content();
         }
     }
 
-    /// Asks the processor to start loading the object.
+    /// The same for what the object holds, which reads the object itself.
     #[inline(always)]
-    pub fn prefetch(self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    pub fn prefetch_content(self) {
+        // SAFETY: each layout is read only after its type check.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(self.0.cast());
+            if self.class() == &raw mut ffi::PyDict_Type {
+                prefetch((*self.0.cast::<ffi::PyDictObject>()).ma_keys.cast(), 3);
+            } else if self.class() == &raw mut ffi::PyList_Type {
+                prefetch((*self.0.cast::<ffi::PyListObject>()).ob_item.cast(), 1);
+            }
         }
     }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch(start: *const i8, lines: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..lines {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(64 * line)) };
+    }
+}
+
+/// Ints are read in place, and a build option can change their digits.
+pub fn check_interpreter(py: Python<'_>) -> PyResult<()> {
+    let bits: u32 = py.import("sys")?.getattr("int_info")?.getattr("bits_per_digit")?.extract()?;
+    if HAS_KNOWN_LAYOUTS && bits != 30 {
+        return Err(pyo3::exceptions::PyImportError::new_err(
+            "canonid needs a CPython built with 30-bit digits, the default",
+        ));
+    }
+    Ok(())
 }
 
 /// An ID as a str, built in place.

@@ -42,7 +42,7 @@ impl Shapes {
             && *found == hash
             && shape.len() == entries.len()
             && shape.profile() == profile
-            && keys(entries).enumerate().all(|(index, key)| shape.has_key(index, key))
+            && has_keys(shape, entries)
         {
             return Ok(shape.clone());
         }
@@ -61,6 +61,17 @@ impl Shapes {
         }
         Ok(shape)
     }
+}
+
+#[inline(always)]
+fn has_keys(shape: &Shape, entries: &[Entry]) -> bool {
+    for (index, (key, _)) in entries.iter().enumerate() {
+        match key.text() {
+            Some(key) if shape.has_key(index, key) => {}
+            _ => return false,
+        }
+    }
+    true
 }
 
 #[inline(always)]

@@ -255,15 +255,30 @@ impl<'py> Walker<'py> {
 
     #[inline(always)]
     pub fn list<const DIGEST: bool>(&mut self, writer: &mut Writer, list: Raw<'py>) -> Result<()> {
-        writer.array(list.length(), |writer, index| match list.element(index) {
-            Some(element) => self.value::<DIGEST>(writer, element),
-            None => Err(ErrorKind::Invalid("the list changed size while it was read".into()).into()),
-        })
+        writer.begin_array()?;
+        let (mut index, length) = (0, list.length());
+        while index < length {
+            let element =
+                list.element(index).ok_or_else(|| ErrorKind::Invalid("the list shrank while it was read".into()))?;
+            let written = if element.is_number() { number_run(writer, list, index)? } else { 0 };
+            if written == 0 {
+                list.prefetch_ahead(index);
+                self.value::<DIGEST>(writer, element).map_err(|error| error.under(Segment::Index(index)))?;
+            }
+            index += written.max(1);
+        }
+        writer.end_array()
     }
 
     #[inline(always)]
     fn dict<const DIGEST: bool>(&mut self, writer: &mut Writer, dict: Raw<'py>) -> Result<()> {
-        self.object::<DIGEST>(writer, |entries| dict.for_each_entry(|key, value| entries.push((key, value))))
+        self.object::<DIGEST>(writer, |entries| {
+            dict.for_each_entry(|key, value| {
+                key.prefetch();
+                value.prefetch();
+                entries.push((key, value));
+            });
+        })
     }
 
     /// Writes a mapping whose entries `gather` appends.
@@ -277,7 +292,7 @@ impl<'py> Walker<'py> {
         gather(&mut self.entries);
         let (mut hash, mut has_plain_keys) = (0, true);
         for &(key, value) in &self.entries[first..] {
-            value.prefetch();
+            value.prefetch_content();
             hash = shapes::mix(hash, key);
             has_plain_keys &= key.is_exact_str();
             if DIGEST {
@@ -286,7 +301,11 @@ impl<'py> Walker<'py> {
         }
         if has_plain_keys || !DIGEST && self.check_keys(first)? {
             let shape = self.shapes.get(writer.profile(), hash, &self.entries[first..])?;
-            writer.object(&shape, |writer, index| self.value::<DIGEST>(writer, self.entries[first + index].1))?;
+            writer.object(
+                &shape,
+                #[inline(always)]
+                |writer, index| self.value::<DIGEST>(writer, self.entries[first + index].1),
+            )?;
         } else {
             self.pairs(writer, first)?;
         }
@@ -315,6 +334,26 @@ impl<'py> Walker<'py> {
             self.value::<true>(writer, value).map_err(|error| error.under(segment_for(key)))?;
         }
         writer.end_object()
+    }
+}
+
+/// Writes several numbers of a list at once if it can, and returns how many.
+#[inline(always)]
+fn number_run(writer: &mut Writer, list: Raw, start: usize) -> Result<usize> {
+    if let Some(run) = list.run::<_, 8>(start, Raw::exact_float)
+        && writer.try_floats(&run)?
+    {
+        Ok(run.len())
+    } else if let Some(run) = list.run::<_, 16>(start, Raw::small_integer)
+        && writer.try_integers(&run)?
+    {
+        Ok(run.len())
+    } else if let Some(run) = list.run::<_, 2>(start, Raw::exact_float)
+        && writer.try_floats(&run)?
+    {
+        Ok(run.len())
+    } else {
+        Ok(0)
     }
 }
 

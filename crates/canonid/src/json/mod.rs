@@ -3,8 +3,6 @@
 pub(crate) mod escape;
 mod number;
 
-use number::Number;
-
 use crate::{
     Error, ErrorKind, MAX_DEPTH, Position, Profile, Result, Segment, Writer,
     simd::{Job, Kernel, is_plain},
@@ -111,12 +109,12 @@ fn scan<const ASCII: bool, K: Kernel>(
             if next_token(json, at) != b'"' {
                 return Err(unexpected(json, *at, "expected a key in double quotes"));
             }
-            let start = writer.out.len();
+            let (start, inside) = (writer.out.len(), &json[*at + 1..]);
             let may_have_escapes = string::<ASCII, K>(kernel, writer, json, at)?;
             if may_have_escapes {
                 writer.checkpoint()?;
             }
-            writer.end_key(start, may_have_escapes);
+            writer.end_key(start, (!may_have_escapes).then_some(inside));
             stack.is_between_members = false;
             if next_token(json, at) != b':' {
                 return Err(unexpected(json, *at, "expected : after the key"));
@@ -129,8 +127,8 @@ fn scan<const ASCII: bool, K: Kernel>(
                 writer.end_value()?;
             }
             b'-' | b'0'..=b'9' => {
-                let (number, end) = number::read(json, *at)?;
-                if matches!(number, Number::Canonical) && writer.profile() != Profile::Rfc8785 {
+                let (end, is_canonical) = number::read(kernel, json, *at)?;
+                if is_canonical && writer.profile() != Profile::Rfc8785 {
                     kernel.copy(json, *at, end, &mut writer.out);
                     writer.end_value()?;
                 } else {

@@ -301,6 +301,22 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
+    fn leading_digits(self, json: &[u8]) -> usize {
+        if let Some(chunk) = json.first_chunk() {
+            // SAFETY: `self` proves AVX2.
+            let others = unsafe {
+                // The addition makes '0' to '9' the ten lowest signed values.
+                let shifted = _mm256_add_epi8(self.load(chunk), _mm256_set1_epi8(0x50));
+                _mm256_movemask_epi8(_mm256_cmpgt_epi8(shifted, _mm256_set1_epi8(i8::MIN + 9)))
+            };
+            if others != 0 {
+                return others.trailing_zeros() as usize;
+            }
+        }
+        Portable.leading_digits(json)
+    }
+
+    #[inline(always)]
     fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
         match source[start..].as_chunks().0.first_chunk() {
             Some([low, high]) if end - start <= 64 => {

@@ -84,6 +84,100 @@ impl Avx512 {
             }
         }
     }
+
+    /// Like `copy_literal`, and it also turns `\uXXXX` above U+007F and surrogate pairs into UTF-8.
+    /// Each output byte is computed in the place of one of its escape's hex digits, `abcd`.
+    #[inline(always)]
+    fn decode_literal(self, json: &[u8], out: &mut Vec<u8>) -> usize {
+        /// A surrogate pair that starts before this byte ends inside the window.
+        const WHOLE_PAIRS: usize = 64 - 12;
+        let mut at = 0;
+        // SAFETY: `self` proves AVX-512, and memory is touched only through `load` and `append`.
+        unsafe {
+            macro_rules! all {
+                ($value:expr) => {
+                    _mm512_set1_epi8($value as u8 as i8)
+                };
+            }
+            // The shifts are on 16-bit lanes, so bits that would cross into another byte are masked.
+            macro_rules! bits {
+                ($bytes:expr, & $mask:literal << $shift:literal) => {
+                    _mm512_slli_epi16::<$shift>(_mm512_and_si512($bytes, all!($mask)))
+                };
+                ($bytes:expr, & $mask:literal >> $shift:literal) => {
+                    _mm512_srli_epi16::<$shift>(_mm512_and_si512($bytes, all!($mask)))
+                };
+            }
+            let places = self.load(&const { places() });
+            let (back_one, back_five) = (_mm512_sub_epi8(places, all!(1)), _mm512_sub_epi8(places, all!(5)));
+            loop {
+                let bytes = self.load(&json[at..]);
+                let window = self.window::<false>(bytes);
+                let starts = window.escape_starts();
+
+                let digit = _mm512_sub_epi8(bytes, all!(b'0'));
+                let letter = _mm512_sub_epi8(_mm512_or_si512(bytes, all!(0x20)), all!(b'a'));
+                let letters = _mm512_cmplt_epu8_mask(letter, all!(6));
+                let hex = _mm512_cmplt_epu8_mask(digit, all!(10)) | letters;
+                let nibbles = _mm512_mask_add_epi8(digit, letters, letter, all!(10));
+                let hex_pairs = hex & hex >> 1;
+                let units = starts & self.equal(bytes, b'u') >> 1 & hex_pairs >> 2 & hex_pairs >> 4;
+
+                let (zero, high_bit) = (self.equal(nibbles, 0), _mm512_test_epi8_mask(nibbles, all!(8)));
+                let short = units & zero >> 2 & !(high_bit >> 3);
+                let ascii = short & zero >> 3 & !(high_bit >> 4);
+                let surrogates = units & self.equal(nibbles, 0xD) >> 2 & high_bit >> 3;
+                let lows = surrogates & _mm512_test_epi8_mask(nibbles, all!(4)) >> 3;
+                let highs = surrogates & !lows & lows >> 6;
+                let paired = highs | highs << 6;
+                let decoded = units & !ascii & !surrogates | paired;
+                let longest = decoded & !short & !paired;
+
+                let before = _mm512_permutexvar_epi8(back_one, nibbles);
+                let at_c = _mm512_or_si512(bits!(before, &15 << 2), bits!(nibbles, &12 >> 2));
+                let at_d = _mm512_or_si512(bits!(before, &3 << 4), nibbles);
+                let plane = _mm512_add_epi8(_mm512_and_si512(at_c, all!(15)), all!(1));
+                let second =
+                    _mm512_or_si512(bits!(_mm512_permutexvar_epi8(back_one, plane), &3 << 4), bits!(at_d, &60 >> 2));
+                let third = _mm512_or_si512(
+                    bits!(_mm512_permutexvar_epi8(back_five, nibbles), &3 << 4),
+                    _mm512_and_si512(at_c, all!(15)),
+                );
+                let mut spelled = bytes;
+                for (place, value, marker) in [
+                    (longest << 2, nibbles, 0xE0),
+                    (decoded << 4, at_c, 0x80),
+                    (short << 4, at_c, 0xC0),
+                    (decoded << 5, at_d, 0x80),
+                    (highs << 4, bits!(plane, &28 >> 2), 0xF0),
+                    (highs << 5, second, 0x80),
+                    (highs << 10, third, 0x80),
+                ] {
+                    spelled = _mm512_mask_add_epi8(spelled, place, value, all!(marker));
+                }
+
+                let stops = (window.quotes | window.forbidden) & !(starts << 1)
+                    | starts & !(window.short_escapes >> 1) & !decoded;
+                let length = stops.trailing_zeros();
+                let kept = _bzhi_u64(!(decoded | decoded << 1 | decoded << 3 | (decoded & !longest) << 2), length);
+                self.append(_mm512_maskz_compress_epi8(kept, spelled), kept.count_ones() as usize, out);
+                at += length as usize;
+                if (length as usize) < WHOLE_PAIRS {
+                    return at;
+                }
+            }
+        }
+    }
+}
+
+/// Each byte's own index.
+const fn places() -> [u8; 64] {
+    let (mut places, mut index) = ([0; 64], 0);
+    while index < 64 {
+        places[index] = index as u8;
+        index += 1;
+    }
+    places
 }
 
 impl Kernel for Avx512 {
@@ -197,7 +291,9 @@ impl Kernel for Avx512 {
             let (length, stops) = self.window::<ASCII>(bytes).canonical_prefix();
             self.append(bytes, length, out);
             at += length;
-            if stops {
+            if stops && !ASCII && json[at..].starts_with(b"\\u") {
+                return at + self.decode_literal(&json[at..], out);
+            } else if stops {
                 return at;
             }
         }
@@ -206,6 +302,11 @@ impl Kernel for Avx512 {
     #[inline(always)]
     fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize> {
         self.0.copy_short_literal::<ASCII>(json, out)
+    }
+
+    #[inline(always)]
+    fn leading_digits(self, json: &[u8]) -> usize {
+        self.0.leading_digits(json)
     }
 
     #[inline(always)]

@@ -128,6 +128,9 @@ pub(crate) trait Kernel: Copy {
     /// and returns its length.
     fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize>;
 
+    /// How many ASCII digits `json` starts with.
+    fn leading_digits(self, json: &[u8]) -> usize;
+
     /// Appends `source[start..end]`. It may read on to the end of `source`.
     fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>);
 }

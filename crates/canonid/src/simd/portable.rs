@@ -46,6 +46,11 @@ impl Kernel for Portable {
     }
 
     #[inline(always)]
+    fn leading_digits(self, json: &[u8]) -> usize {
+        json.iter().take_while(|byte| byte.is_ascii_digit()).count()
+    }
+
+    #[inline(always)]
     fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
         out.extend_from_slice(&source[start..end]);
     }

@@ -4,6 +4,7 @@
 //! Each value is written with a comma after it, which a closing bracket overwrites. So no caller
 //! tracks "first element", and members can be reordered as plain byte ranges.
 
+pub(crate) mod digits;
 mod number;
 mod object;
 mod order;
@@ -16,7 +17,7 @@ use std::cell::Cell;
 
 pub use shape::Shape;
 
-use crate::{Backend, ErrorKind, MAX_DEPTH, Node, Profile, Result, Segment, sha};
+use crate::{Backend, ErrorKind, MAX_DEPTH, Node, Profile, Result, Segment};
 
 /// A writer that has grown past this is dropped after use rather than kept for the next call.
 const KEPT_BYTES: usize = 4 << 20;
@@ -58,7 +59,7 @@ impl Writer {
             backend,
             depth: 0,
             keeps_property_order: false,
-            output: output::Output::new(output::Mode::Keep, 0, sha::INITIAL),
+            output: output::Output::new(output::Mode::Keep, 0),
             objects: object::Objects::default(),
         }
     }

@@ -1,35 +1,17 @@
 //! Number spelling.
 
-use super::Writer;
-use crate::{ErrorKind, MAX_INTEGER_DIGITS, Profile, Result};
+use super::{Writer, digits};
+use crate::{
+    ErrorKind, MAX_INTEGER_DIGITS, Profile, Result,
+    simd::{Job, Kernel},
+};
 
 /// The largest integer that RFC 8785 can carry exactly.
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
-/// Appends at most 32 bytes, and a comma, without a call to `memcpy`.
-#[inline(always)]
-fn append_short(out: &mut Vec<u8>, text: &[u8]) {
-    #[inline(always)]
-    fn overlapping<const N: usize>(out: &mut Vec<u8>, text: &[u8]) {
-        if let (Some(head), Some(tail)) = (text.first_chunk::<N>(), text.last_chunk::<N>()) {
-            let tail_start = out.len() + text.len() - N;
-            out.extend_from_slice(head);
-            out.truncate(tail_start);
-            out.extend_from_slice(tail);
-        }
-    }
-    match text.len() {
-        16.. => overlapping::<16>(out, text),
-        8.. => overlapping::<8>(out, text),
-        4.. => overlapping::<4>(out, text),
-        2.. => overlapping::<2>(out, text),
-        _ => overlapping::<1>(out, text),
-    }
-}
-
 impl Writer {
     /// Writes an integer.
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, value: i64) -> Result<()> {
         if value < 0 {
             self.out.push(b'-');
@@ -38,12 +20,12 @@ impl Writer {
     }
 
     /// Writes an integer.
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&mut self, value: u64) -> Result<()> {
         if value > MAX_SAFE_INTEGER && self.profile == Profile::Rfc8785 {
             return Err(ErrorKind::IntegerOutOfRange.into());
         }
-        append_short(&mut self.out, itoa::Buffer::new().format(value).as_bytes());
+        digits::append_integer(&mut self.out, value);
         self.end_value()
     }
 
@@ -69,13 +51,50 @@ impl Writer {
     /// Writes a finite float, with the fewest digits that give it back.
     #[inline]
     pub fn float(&mut self, value: f64) -> Result<()> {
-        // In this range zmij's layout is Python's, and for fractions JavaScript's too.
-        let is_positional = (1e-4..1e16).contains(&value.abs());
-        if !is_positional || self.profile == Profile::Rfc8785 {
+        if self.profile == Profile::Rfc8785 || !digits::is_common(value) {
             return self.unusual_float(value);
         }
-        append_short(&mut self.out, zmij::Buffer::new().format_finite(value).as_bytes());
-        self.end_value()
+        digits::append_floats(&mut self.out, &[value]);
+        self.checkpoint()
+    }
+
+    /// Writes consecutive elements of an array, faster than one by one, if all are of a common
+    /// size. Otherwise it writes nothing and returns false.
+    #[inline]
+    pub fn try_floats<const N: usize>(&mut self, values: &[f64; N]) -> Result<bool> {
+        struct Run<'a, const N: usize>(&'a mut Vec<u8>, &'a [f64; N]);
+        impl<const N: usize> Job for Run<'_, N> {
+            type Output = bool;
+            #[inline(always)]
+            fn run<K: Kernel>(self, _: K) -> bool {
+                let are_common = self.1.iter().fold(true, |all, &value| all & digits::is_common(value));
+                if are_common {
+                    digits::append_floats(self.0, self.1);
+                }
+                are_common
+            }
+        }
+        let is_written = self.profile != Profile::Rfc8785 && self.backend.run(Run(&mut self.out, values));
+        self.checkpoint().map(|()| is_written)
+    }
+
+    /// The same for integers, such as token IDs.
+    #[inline]
+    pub fn try_integers<const N: usize>(&mut self, values: &[u32; N]) -> Result<bool> {
+        struct Run<'a, const N: usize>(&'a mut Vec<u8>, &'a [u32; N]);
+        impl<const N: usize> Job for Run<'_, N> {
+            type Output = bool;
+            #[inline(always)]
+            fn run<K: Kernel>(self, _: K) -> bool {
+                let are_small = self.1.iter().fold(true, |all, &value| all & (value < digits::E8 as u32));
+                if are_small {
+                    digits::append_small_integers(self.0, self.1);
+                }
+                are_small
+            }
+        }
+        let is_written = self.backend.run(Run(&mut self.out, values));
+        self.checkpoint().map(|()| is_written)
     }
 
     #[inline(never)]
@@ -99,10 +118,10 @@ impl Writer {
                 self.out.extend_from_slice(b"e-05");
             }
             [digits @ .., b'e', b'-', exponent] => {
-                append_short(&mut self.out, digits);
+                self.out.extend_from_slice(digits);
                 self.out.extend_from_slice(&[b'e', b'-', b'0', *exponent]);
             }
-            text => append_short(&mut self.out, text),
+            text => self.out.extend_from_slice(text),
         }
         self.end_value()
     }

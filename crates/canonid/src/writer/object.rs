@@ -51,6 +51,7 @@ impl Objects {
     }
 
     /// Whether all text in the buffer is in its final place.
+    #[inline]
     pub fn is_settled(&self) -> bool {
         self.frames.is_empty()
     }
@@ -136,9 +137,9 @@ impl Writer {
     pub fn key<'a>(&mut self, key: impl Into<Text<'a>>) -> Result<()> {
         let (start, key) = (self.out.len(), key.into());
         string::literal(self.backend, self.profile, key, &mut self.out)?;
-        let is_verbatim = matches!(key, Text::Utf8(key) if self.out.len() - start == key.len() + 2);
+        let verbatim = string::verbatim(key, self.out.len() - start);
         self.checkpoint()?;
-        self.end_key(start, !is_verbatim);
+        self.end_key(start, verbatim);
         Ok(())
     }
 
@@ -158,17 +159,19 @@ impl Writer {
         if let Some(frame) = self.objects.frames.last_mut() {
             frame.needs_pairs |= kind != Kind::String;
         }
-        self.end_key(start, true);
+        self.end_key(start, None);
         Ok(())
     }
 
-    /// Registers the key literal that was just appended at `start`.
+    /// Registers the key literal that was just appended at `start`. If it has no escapes, `source`
+    /// may be text that starts with its inside.
     #[inline(always)]
-    pub(crate) fn end_key(&mut self, start: usize, may_have_escapes: bool) {
-        if may_have_escapes || self.profile == Profile::Digest {
+    pub(crate) fn end_key(&mut self, start: usize, source: Option<&[u8]>) {
+        if source.is_none() || self.profile == Profile::Digest {
             self.inspect_key(start);
         }
-        self.objects.members.push(Member::new(start, self.out.len(), 0));
+        let member = Member::new(start, self.out.len(), 0);
+        self.objects.members.push(source.map_or(member, |source| member.with_prefix(source)));
         self.out.push(b':');
     }
 

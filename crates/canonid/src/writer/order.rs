@@ -4,10 +4,14 @@ use std::cmp::Ordering;
 
 use crate::{ErrorKind, Node, Profile, Result};
 
+/// Objects up to this size are sorted by ranking. It must be a power of two.
+const RANKED_MEMBERS: usize = 32;
+
 /// A key and its place in a buffer. Offsets fit 32 bits because text is limited to 1 GiB.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Member {
-    /// The key's first eight bytes as a number, which decides most comparisons.
+    /// The key's first eight bytes as a number, which decides most comparisons; 0 until it is set.
+    /// It is best read from the input, since reading what was only just stored would stall.
     prefix: u64,
     /// The key's opening quote.
     pub start: u32,
@@ -33,15 +37,18 @@ impl Member {
         &text[self.start as usize + 1..self.key_end as usize - 1]
     }
 
+    /// Sets the prefix from text that starts with the inside of the key.
     #[inline(always)]
-    fn load_prefix(&mut self, text: &[u8]) {
-        let (start, length) = (self.start as usize + 1, self.key_end - self.start - 2);
-        self.prefix = match text[start..].first_chunk() {
-            Some(&bytes) => u64::from_be_bytes(bytes) & !u64::MAX.unbounded_shr(length.min(8) * 8),
-            None => {
-                self.inside(text).iter().zip((0..8).rev()).map(|(&byte, place)| u64::from(byte) << (8 * place)).sum()
+    pub fn with_prefix(mut self, text: &[u8]) -> Self {
+        let length = self.key_end.wrapping_sub(self.start + 2).min(8);
+        self.prefix = match (text.first_chunk(), text.first_chunk(), text.last_chunk()) {
+            (Some(&bytes), ..) => u64::from_be_bytes(bytes),
+            (_, Some(&head), Some(&tail)) => {
+                u64::from(u32::from_be_bytes(head)) << 32 | u64::from(u32::from_be_bytes(tail)) << (64 - 8 * text.len())
             }
-        };
+            _ => text.iter().zip([56, 48, 40]).map(|(&byte, shift)| u64::from(byte) << shift).sum(),
+        } & !u64::MAX.unbounded_shr(8 * length);
+        self
     }
 }
 
@@ -57,10 +64,73 @@ pub(super) fn sort(text: &[u8], members: &mut [Member], has_escapes: bool, profi
     if has_escapes || profile == Profile::Rfc8785 && members.iter().any(is_astral) {
         return sort_decoded(text, members, profile);
     }
-    for member in &mut *members {
-        member.load_prefix(text);
+    for member in members.iter_mut().filter(|member| member.prefix == 0) {
+        *member = member.with_prefix(&text[member.start as usize + 1..]);
     }
-    sort_by(text, members, |a, b| a.prefix.cmp(&b.prefix).then_with(|| a.inside(text).cmp(b.inside(text))))
+    let compare = |a: &Member, b: &Member| a.prefix.cmp(&b.prefix).then_with(|| a.inside(text).cmp(b.inside(text)));
+    if members.len() > RANKED_MEMBERS {
+        return sort_many(text, members, compare);
+    }
+    if members.array_windows().all(|[a, b]| a.prefix < b.prefix) {
+        return Ok(false);
+    }
+    let mut has_moved = members.len() > 4;
+    if has_moved {
+        rank(members);
+    }
+    // An insertion sort, which after ranking has only ties to settle.
+    for end in 1..members.len() {
+        let (member, mut place) = (members[end], end);
+        while place > 0 {
+            match compare(&members[place - 1], &member) {
+                Ordering::Less => break,
+                Ordering::Equal => return Err(duplicate(member.key(text))),
+                Ordering::Greater => (members[place], place, has_moved) = (members[place - 1], place - 1, true),
+            }
+        }
+        members[place] = member;
+    }
+    Ok(has_moved)
+}
+
+/// Puts members in the order of their prefixes, bar the last five bits, by counting for each how
+/// many come before it. That is quadratic, but it has no branch to mispredict.
+#[inline(always)]
+fn rank(members: &mut [Member]) {
+    let mut keys = [i64::MAX; RANKED_MEMBERS];
+    let mut given = [Member::default(); RANKED_MEMBERS];
+    for (index, member) in members.iter().enumerate() {
+        keys[index] = (member.prefix & !(RANKED_MEMBERS as u64 - 1) | index as u64) as i64 ^ i64::MIN;
+        given[index] = *member;
+    }
+    let mut ranks = [0i64; RANKED_MEMBERS];
+    for &key in &keys[..members.len()] {
+        for (rank, &other) in ranks.iter_mut().zip(&keys) {
+            *rank += i64::from(key < other);
+        }
+    }
+    for (&rank, member) in ranks.iter().zip(given).take(members.len()) {
+        members[rank as usize] = member;
+    }
+}
+
+/// Keys in a large object tend to start alike, so the prefix is taken from where they start to differ.
+#[inline(never)]
+fn sort_many(text: &[u8], members: &mut [Member], compare: impl Fn(&Member, &Member) -> Ordering) -> Result<bool> {
+    let first = members[0].inside(text);
+    let shared = |length: usize, member: &Member| {
+        first[..length].iter().zip(member.inside(text)).take_while(|(a, b)| a == b).count()
+    };
+    let common = members
+        .iter()
+        .try_fold(first.len(), |length, member| Some(shared(length, member)).filter(|&length| length > 0));
+    if let Some(common) = common {
+        for member in &mut *members {
+            let rest = Member { start: member.start + common as u32, ..*member };
+            member.prefix = rest.with_prefix(&text[rest.start as usize + 1..]).prefix;
+        }
+    }
+    sort_by(text, members, compare)
 }
 
 #[cold]

@@ -7,13 +7,19 @@ use crate::{ErrorKind, Id, MAX_DEPTH, MAX_TEXT_BYTES, Node, Profile, Result, sha
 const PART_SEPARATOR: u8 = 0x1F;
 /// A value's text is hashed and dropped once this much of it has gathered.
 const SPILL_BYTES: usize = 64 << 10;
-/// The newest bytes are never hashed or dropped: a closing bracket and the `properties` rule look back.
-const LOOK_BACK: usize = 16;
+/// The newest bytes are never hashed or dropped: a closing bracket and the `properties` rule look
+/// back, and reading bytes that were only just stored would stall.
+const LOOK_BACK: usize = 48;
+/// A lone hash waits on its own rounds and leaves the processor idle. Started in steps this small,
+/// it runs in the shadow of the walk.
+const STEP: usize = 2 * sha::BLOCK;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
     Keep,
     Hash,
+    /// Hash a little after each value, since no batch will do it faster later.
+    HashInStep,
     Count,
 }
 
@@ -24,7 +30,9 @@ pub(super) struct Output {
     start: usize,
     /// How much of its text has left the buffer.
     dropped: usize,
-    /// The hash of that text.
+    /// How much more is hashed, though still in the buffer.
+    absorbed: usize,
+    /// The hash of both.
     state: sha::State,
     /// The buffer length at which `spill` has work to do.
     spill_at: usize,
@@ -33,8 +41,9 @@ pub(super) struct Output {
 
 impl Output {
     #[inline]
-    pub fn new(mode: Mode, start: usize, state: sha::State) -> Self {
-        Self { mode, start, dropped: 0, state, spill_at: start + SPILL_BYTES, depth_limit: MAX_DEPTH }
+    pub fn new(mode: Mode, start: usize) -> Self {
+        let spill_at = start + if mode == Mode::HashInStep { STEP + LOOK_BACK } else { SPILL_BYTES };
+        Self { mode, start, dropped: 0, absorbed: 0, state: sha::INITIAL, spill_at, depth_limit: MAX_DEPTH }
     }
 }
 
@@ -44,7 +53,8 @@ impl Writer {
     #[inline]
     pub fn id(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<Id> {
         self.out.clear();
-        let mut message = self.append_message(write)?;
+        self.run(Mode::HashInStep, write)?;
+        let mut message = self.seal();
         sha::absorb(&mut message.state, &self.out[message.start..message.end]);
         Ok(sha::id_of(&message.state))
     }
@@ -120,7 +130,7 @@ impl Writer {
 
     #[inline]
     fn run(&mut self, mode: Mode, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.output = Output::new(mode, self.out.len(), sha::INITIAL);
+        self.output = Output::new(mode, self.out.len());
         self.depth = 0;
         self.objects.clear();
         write(self).and_then(|()| self.check_size()).inspect_err(|_| self.out.truncate(self.output.start))
@@ -135,7 +145,7 @@ impl Writer {
         }
         let length = self.length();
         sha::pad(&mut self.out, length);
-        sha::Message { state: self.output.state, start: self.output.start, end: self.out.len() }
+        sha::Message { state: self.output.state, start: self.output.start + self.output.absorbed, end: self.out.len() }
     }
 
     #[inline]
@@ -147,23 +157,38 @@ impl Writer {
     /// Called after every value, and between the pieces of a long one.
     #[inline(always)]
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
-        if self.out.len() >= self.output.spill_at { self.spill() } else { Ok(()) }
+        if self.out.len() >= self.output.spill_at { self.catch_up() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self) -> Result<()> {
+        let output = &mut self.output;
+        if output.mode != Mode::HashInStep || self.out.len() >= SPILL_BYTES || !self.objects.is_settled() {
+            return self.spill();
+        }
+        // Only `id` uses this mode, so the text starts the buffer.
+        let backlog = self.out.len().saturating_sub(output.absorbed + LOOK_BACK);
+        let step = backlog.min(STEP + sha::BLOCK) / sha::BLOCK * sha::BLOCK;
+        sha::absorb(&mut output.state, &self.out[output.absorbed..][..step]);
+        output.absorbed += step;
+        output.spill_at = output.absorbed + STEP + LOOK_BACK;
+        Ok(())
     }
 
     #[cold]
     fn spill(&mut self) -> Result<()> {
         self.check_size()?;
-        let start = self.output.start;
-        let ready = (self.out.len() - start).saturating_sub(LOOK_BACK) / sha::BLOCK * sha::BLOCK;
-        let is_hashing = self.output.mode == Mode::Hash && self.objects.is_settled();
+        let Output { start, absorbed, mode, .. } = self.output;
+        let ready = ((self.out.len() - start).saturating_sub(LOOK_BACK) / sha::BLOCK * sha::BLOCK).max(absorbed);
+        let is_hashing = matches!(mode, Mode::Hash | Mode::HashInStep) && self.objects.is_settled();
         if is_hashing {
-            sha::absorb(&mut self.output.state, &self.out[start..start + ready]);
+            sha::absorb(&mut self.output.state, &self.out[start + absorbed..start + ready]);
         }
         if is_hashing || self.is_counting() {
             self.out.drain(start..start + ready);
-            self.output.dropped += ready;
+            (self.output.dropped, self.output.absorbed) = (self.output.dropped + ready, 0);
         }
-        self.output.spill_at = self.out.len() + SPILL_BYTES;
+        self.output.spill_at = self.out.len() + if is_hashing && mode == Mode::HashInStep { STEP } else { SPILL_BYTES };
         Ok(())
     }
 

@@ -1,7 +1,11 @@
 //! Objects whose keys are known before their values: sorted and escaped once, used many times.
 
 use super::{Writer, order, order::Member, string};
-use crate::{Backend, Error, ErrorKind, MAX_TEXT_BYTES, Node, Profile, Result, Segment, Text, tag};
+use crate::{
+    Backend, Error, ErrorKind, MAX_TEXT_BYTES, Node, Profile, Result, Segment, Text,
+    simd::{Job, Kernel},
+    tag,
+};
 
 /// Keys are copied in chunks of this size, so their buffer ends with as much padding.
 const CHUNK: usize = 32;
@@ -40,7 +44,7 @@ impl Shape {
         self.text.clear();
         self.starts.clear();
         self.sorted.clear();
-        self.is_reserved = false;
+        (self.is_reserved, self.has_escapes) = (false, false);
         for (index, key) in keys.into_iter().enumerate() {
             let (start, key) = (self.text.len(), key.into());
             string::literal(backend, self.profile, key, &mut self.text)
@@ -50,13 +54,15 @@ impl Shape {
             }
             self.is_reserved |= self.profile == Profile::Digest && &self.text[start..] == tag::KEY_LITERAL;
             self.starts.push(start as u32);
-            self.sorted.push(Member::new(start, self.text.len(), index));
+            let (member, verbatim) =
+                (Member::new(start, self.text.len(), index), string::verbatim(key, self.text.len() - start));
+            self.has_escapes |= verbatim.is_none() && self.text[start..].contains(&b'\\');
+            self.sorted.push(verbatim.map_or(member, |source| member.with_prefix(source)));
             self.text.push(b':');
         }
         self.starts.push(self.text.len() as u32);
-        self.has_escapes = memchr::memchr(b'\\', &self.text).is_some();
         self.text.extend_from_slice(&[0; CHUNK]);
-        order::sort(&self.text, &mut self.sorted, self.has_escapes, self.profile).map(drop)
+        backend.run(Sort(self))
     }
 
     /// How many keys there are.
@@ -84,15 +90,20 @@ impl Shape {
     }
 
     /// Whether the key given at `index` is `key`.
-    #[inline]
+    #[inline(always)]
     pub fn has_key(&self, index: usize, key: Text) -> bool {
         match key {
             Text::Utf8(key) if !self.has_escapes => {
                 let (start, end) = (self.starts[index] as usize + 1, self.starts[index + 1] as usize - 2);
                 are_equal(&self.text[start..end], key.as_bytes())
             }
-            _ => self.key(index).code_points().eq(key.code_points()),
+            _ => self.has_spelled_key(index, key),
         }
+    }
+
+    #[inline(never)]
+    fn has_spelled_key(&self, index: usize, key: Text) -> bool {
+        self.key(index).code_points().eq(key.code_points())
     }
 
     fn key(&self, index: usize) -> Node<'_> {
@@ -102,6 +113,17 @@ impl Shape {
     #[cold]
     fn locate(&self, error: Error, index: usize) -> Error {
         error.under(Segment::for_key(self.key(index)))
+    }
+}
+
+struct Sort<'a>(&'a mut Shape);
+
+impl Job for Sort<'_> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn run<K: Kernel>(self, _: K) -> Result<()> {
+        order::sort(&self.0.text, &mut self.0.sorted, self.0.has_escapes, self.0.profile).map(drop)
     }
 }
 
@@ -125,7 +147,7 @@ fn are_equal(a: &[u8], b: &[u8]) -> bool {
 impl Writer {
     /// Writes an object with the keys of `shape`, asking `value` to write the value for each key's
     /// given index. The shape must have this writer's profile.
-    #[inline]
+    #[inline(always)]
     pub fn object(&mut self, shape: &Shape, mut value: impl FnMut(&mut Self, usize) -> Result<()>) -> Result<()> {
         assert!(shape.profile == self.profile, "the shape was prepared for another profile");
         if shape.is_reserved || self.follows_properties_key() {

@@ -14,7 +14,7 @@ const LOW_SURROGATES: std::ops::Range<u32> = 0xDC00..0xE000;
 
 impl Writer {
     /// Writes a string.
-    #[inline]
+    #[inline(always)]
     pub fn string<'a>(&mut self, text: impl Into<Text<'a>>) -> Result<()> {
         self.out.push(b'"');
         match text.into() {
@@ -53,7 +53,7 @@ impl Writer {
 }
 
 /// Appends a whole string literal at once, as keys need.
-#[inline]
+#[inline(always)]
 pub(super) fn literal(backend: Backend, profile: Profile, text: Text, out: &mut Vec<u8>) -> Result<()> {
     out.push(b'"');
     match text {
@@ -64,6 +64,15 @@ pub(super) fn literal(backend: Backend, profile: Profile, text: Text, out: &mut 
     }
     out.push(b'"');
     Ok(())
+}
+
+/// The bytes of `text`, if its literal of `length` bytes needed no escape.
+#[inline(always)]
+pub(super) fn verbatim(text: Text<'_>, length: usize) -> Option<&[u8]> {
+    match text {
+        Text::Utf8(text) if length == text.len() + 2 => Some(text.as_bytes()),
+        _ => None,
+    }
 }
 
 #[inline(always)]

@@ -1,0 +1,285 @@
+//! Decimal digits for the numbers that data mostly holds, written without branches on their length.
+//!
+//! zmij and itoa spell every number, and are this module's plain twins. But they write to a buffer
+//! of their own in small pieces, and reading that back stalls for longer than the arithmetic takes.
+//! In the range covered here a double times a power of ten fits 128 bits, so all of it is exact.
+
+use std::ops::Range;
+
+/// Python writes these magnitudes without an exponent, and all have a binary fraction.
+const COMMON_FLOATS: Range<f64> = 1e-4..1e15;
+const HIDDEN_BIT: u64 = 1 << 52;
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+pub(super) const E8: u64 = 100_000_000;
+const E16: u64 = E8 * E8;
+
+const POWERS_OF_FIVE: [u64; 21] = {
+    let mut powers = [1; 21];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = 5 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
+/// The four digits of a number below 10,000, as values from 0 to 9, the first in the lowest byte.
+/// Each step splits every lane in two with one multiplication.
+#[inline(always)]
+fn four_digits(number: u32) -> u32 {
+    let hundreds = (number * 5243) >> 19;
+    let pairs = hundreds | (number - 100 * hundreds) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F;
+    tens | (pairs - 10 * tens) << 8
+}
+
+/// The same for a number below 10^8.
+#[inline(always)]
+fn eight_digits(number: u64) -> u64 {
+    let number = number as u32;
+    u64::from(four_digits(number / 10_000)) | u64::from(four_digits(number % 10_000)) << 32
+}
+
+/// Eight digits as text without leading zeros, and its length.
+#[inline(always)]
+fn without_zeros(digits: u64) -> ([u8; 8], usize) {
+    let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+    (((digits | ZEROS) >> (8 * zeros)).to_le_bytes(), 8 - zeros)
+}
+
+#[inline(always)]
+pub(super) fn append_integer(out: &mut Vec<u8>, number: u64) {
+    let mut append_leading = |number| {
+        let (digits, length) = without_zeros(eight_digits(number));
+        let end = out.len() + length;
+        out.extend_from_slice(&digits);
+        out.truncate(end);
+    };
+    if number < E8 {
+        return append_leading(number);
+    } else if number < E16 {
+        append_leading(number / E8);
+    } else {
+        append_leading(number / E16);
+        out.extend_from_slice(&(eight_digits(number / E8 % E8) | ZEROS).to_le_bytes());
+    }
+    out.extend_from_slice(&(eight_digits(number % E8) | ZEROS).to_le_bytes());
+}
+
+/// Appends integers below 10^8, each with a comma.
+#[inline(always)]
+pub(super) fn append_small_integers<const N: usize>(out: &mut Vec<u8>, numbers: &[u32; N]) {
+    let (mut highs, mut lows) = ([0; N], [0; N]);
+    for index in 0..N {
+        (highs[index], lows[index]) = (four_digits(numbers[index] / 10_000), four_digits(numbers[index] % 10_000));
+    }
+    let mut at = out.len();
+    out.resize(at + 9 * N + 7, 0);
+    let room = &mut out[..];
+    for (high, low) in highs.into_iter().zip(lows) {
+        let (text, (digits, length)) = (&mut room[at..][..16], without_zeros(u64::from(high) | u64::from(low) << 32));
+        text[..8].copy_from_slice(&digits);
+        text[length] = b',';
+        at += length + 1;
+    }
+    out.truncate(at);
+}
+
+/// A positive double in units of 10^-`places`, chosen so that its neighbours are 1 to 10 units away.
+#[derive(Clone, Copy)]
+struct Scaled {
+    significand: u64,
+    places: usize,
+    /// The double is `significand * gap / 2^shift` units.
+    gap: u64,
+    shift: u32,
+}
+
+impl Scaled {
+    /// `magnitude` must be in the common range.
+    #[inline(always)]
+    fn new(magnitude: f64) -> Self {
+        let bits = magnitude.to_bits();
+        let binary_places = 1075 - (bits >> 52) as usize;
+        // 1233 / 4096 is close enough to log10(2) for these exponents.
+        let places = (binary_places * 1233 >> 12) + 1;
+        let significand = bits & (HIDDEN_BIT - 1) | HIDDEN_BIT;
+        Self { significand, places, gap: POWERS_OF_FIVE[places], shift: (binary_places - places) as u32 }
+    }
+
+    /// The number of units with the fewest digits that reads back as this double; of several, the nearest.
+    ///
+    /// The gap is odd, so no whole number of units is exactly halfway to a neighbour. Below a power
+    /// of two the neighbour is nearer, but each one in range is a multiple of ten units, and so exact.
+    #[inline(always)]
+    fn shortest(self) -> u64 {
+        let exact = u128::from(self.significand) * u128::from(self.gap);
+        let (units, one) = ((exact >> (self.shift & 63)) as u64, 1u64 << self.shift);
+        let fraction = exact as u64 & (one - 1);
+        let nearest = units + u64::from(2 * fraction + (units & 1) > one);
+        // At most one multiple of ten is close enough.
+        let above_ten = (units % 10 << self.shift) + fraction;
+        let (ten, reach) = (units - units % 10, self.gap / 2);
+        let rounded = std::hint::select_unpredictable(above_ten <= reach, ten, nearest);
+        std::hint::select_unpredictable(10 * one - above_ten <= reach, ten + 10, rounded)
+    }
+}
+
+#[inline(always)]
+pub(super) fn is_common(value: f64) -> bool {
+    COMMON_FLOATS.contains(&value.abs())
+}
+
+/// Appends floats in the common range as Python spells them, each with a comma.
+///
+/// One float is a chain of a hundred dependent steps. Taking several through each stage lets the
+/// processor overlap them, and the compiler use vector instructions.
+#[inline(always)]
+pub(super) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]) {
+    let (mut units, mut places) = ([0; N], [0; N]);
+    for index in 0..N {
+        let scaled = Scaled::new(values[index].abs());
+        (units[index], places[index]) = (scaled.shortest(), scaled.places);
+    }
+    // Seventeen digits: one, and four groups of four.
+    let (mut firsts, mut groups) = ([0; N], [[0; 4]; N]);
+    for index in 0..N {
+        let is_short = units[index] < E16;
+        let units = std::hint::select_unpredictable(is_short, units[index] * 10, units[index]);
+        let (high, low) = ((units / E8) as u32, (units % E8) as u32);
+        let (first, middle) = (high / E8 as u32, high % E8 as u32);
+        places[index] += usize::from(is_short);
+        firsts[index] = b'0' + first as u8;
+        groups[index] = [middle / 10_000, middle % 10_000, low / 10_000, low % 10_000];
+    }
+    let mut digits = [[[0; 4]; 4]; N];
+    for (digits, &group) in digits.as_flattened_mut().iter_mut().zip(groups.as_flattened()) {
+        *digits = four_digits(group).to_le_bytes();
+    }
+
+    let mut at = out.len();
+    out.resize(at + 24 * N + 40, 0);
+    let room = &mut out[..];
+    for index in 0..N {
+        let mut rest = [0; 16];
+        rest.copy_from_slice(digits[index].as_flattened());
+        let rest = u128::from_le_bytes(rest);
+        let significant = 17 - rest.leading_zeros() as usize / 8;
+        let rest = rest | u128::from(ZEROS) << 64 | u128::from(ZEROS);
+
+        let (text, sign) = (&mut room[at..][..64], usize::from(values[index].is_sign_negative()));
+        text[0] = b'-';
+        let text = &mut text[sign..];
+        let length = if places[index] >= 17 {
+            let lead = 2 + (places[index] - 17) % 8;
+            text[..8].copy_from_slice(b"0.000000");
+            text[lead] = firsts[index];
+            text[lead + 1..][..16].copy_from_slice(&rest.to_le_bytes());
+            lead + significant
+        } else {
+            let whole = (16 - places[index]) % 16 + 1;
+            text[0] = firsts[index];
+            text[1..17].copy_from_slice(&rest.to_le_bytes());
+            text[whole] = b'.';
+            text[whole + 1..][..16].copy_from_slice(&(rest >> (8 * (whole - 1))).to_le_bytes());
+            significant.max(whole + 1) + 1
+        };
+        text[length] = b',';
+        at += sign + length + 1;
+    }
+    out.truncate(at);
+}
+
+/// Whether `digits / 10^places`, whose last digit is not 0, is the shortest spelling of the double
+/// that it reads as. False may also mean that it is hard to tell.
+#[inline(always)]
+pub(crate) fn is_shortest(digits: u64, places: usize, last_digit: u8) -> bool {
+    let Some(&five) = POWERS_OF_FIVE.get(places) else { return false };
+    // Two roundings leave this guess less than two doubles off, so `error` below cannot wrap.
+    let guess = digits as i64 as f64 / (five as i64 as f64 * f64::from_bits((1023 + places as u64) << 52));
+    if !COMMON_FLOATS.contains(&guess) {
+        return false;
+    }
+    let guess = Scaled::new(guess);
+    let scale = guess.places.wrapping_sub(places);
+    // Near a power of two the guess could have another spacing than the true double.
+    if (scale > 3) | !(HIDDEN_BIT + 4..2 * HIDDEN_BIT - 4).contains(&guess.significand) {
+        return false;
+    }
+    let units = digits.wrapping_mul(POWERS_OF_FIVE[scale] << scale);
+    let error = (units << guess.shift).wrapping_sub(guess.significand.wrapping_mul(guess.gap)) as i64;
+    let (gap, reach, one) = (guess.gap as i64, guess.gap as i64 / 2, 1 << guess.shift);
+    let error = error - gap * (i64::from(error > reach) - i64::from(error < -reach));
+    // The same choice as `shortest` makes: the one multiple of ten in reach, else the nearest unit.
+    let above_ten = i64::from(last_digit) * one - error;
+    let is_nearest = (2 * error.abs() < one) & (above_ten > reach) & (10 * one - above_ten > reach);
+    (error.abs() <= reach) & ((scale > 0) | is_nearest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Seeded doubles from the whole common range, with many short and halfway ones.
+    fn doubles() -> impl Iterator<Item = f64> {
+        let (low, high) = (COMMON_FLOATS.start.to_bits(), COMMON_FLOATS.end.to_bits());
+        let seeds =
+            std::iter::successors(Some(1u64), |seed| Some(seed.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1)));
+        let count = std::env::var("CANONID_FLOAT_CASES").map_or(100_000, |count| count.parse().expect("a count"));
+        let random = seeds.take(count).flat_map(move |seed| {
+            let bits = low + (seed >> 3) % (high - low);
+            let decimal = (seed >> (10 + (seed >> 20) % 50)) as f64 / 10f64.powi((seed >> 8) as i32 & 15);
+            [f64::from_bits(bits), f64::from_bits(bits & !0 << ((seed >> 58) % 53)), decimal]
+        });
+        let edges = (-14..50).flat_map(|exponent| [2f64.powi(exponent), 10f64.powi(exponent)]);
+        let edges = edges.flat_map(|edge| [edge.next_down(), edge, edge.next_up()]);
+        edges.chain(random).filter(|value| COMMON_FLOATS.contains(value))
+    }
+
+    #[test]
+    fn floats_are_spelled_as_zmij_spells_them() {
+        let mut signed = doubles().flat_map(|value| [value, -value]);
+        while let Ok(values) = <[f64; 8]>::try_from(signed.by_ref().take(8).collect::<Vec<_>>()) {
+            let (mut together, mut apart) = (Vec::new(), Vec::new());
+            append_floats(&mut together, &values);
+            values.iter().for_each(|&value| append_floats(&mut apart, &[value]));
+            let expected = values.map(|value| format!("{},", zmij::Buffer::new().format(value))).concat();
+            assert_eq!((str::from_utf8(&together), str::from_utf8(&apart)), (Ok(&*expected), Ok(&*expected)));
+        }
+    }
+
+    #[test]
+    fn only_shortest_spellings_are_recognised() {
+        let mut recognised = 0;
+        for value in doubles() {
+            let text = zmij::Buffer::new().format(value).to_owned();
+            let places = text.len() - text.find('.').expect("a point") - 1;
+            let digits: u64 = text.replace('.', "").parse().expect("digits");
+            let longer = (1..10).map(|last| (digits * 10 - 5 + last, places + 1));
+            for (digits, places) in (digits - 1..=digits + 1).map(|digits| (digits, places)).chain(longer) {
+                if digits % 10 != 0 && is_shortest(digits, places, (digits % 10) as u8) {
+                    let literal = format!("{digits:0width$}", width = places + 1);
+                    let (whole, fraction) = literal.split_at(literal.len() - places);
+                    let literal = format!("{whole}.{fraction}");
+                    assert_eq!(zmij::Buffer::new().format(literal.parse::<f64>().expect("a float")), literal);
+                    recognised += 1;
+                }
+            }
+        }
+        assert!(recognised > 100_000);
+    }
+
+    #[test]
+    fn integers_are_spelled_as_itoa_spells_them() {
+        let edges = (0..20).flat_map(|exponent| [10u64.pow(exponent) - 1, 10u64.pow(exponent)]);
+        for number in (0..20_000).flat_map(|n: u64| [n, n * 10_001, n.wrapping_pow(9)]).chain(edges).chain([u64::MAX]) {
+            let mut out = Vec::new();
+            append_integer(&mut out, number);
+            assert_eq!(out, itoa::Buffer::new().format(number).as_bytes());
+            let small = [(number % E8) as u32, (number % 1000) as u32];
+            out.clear();
+            append_small_integers(&mut out, &small);
+            assert_eq!(out, format!("{},{},", small[0], small[1]).as_bytes());
+        }
+    }
+}
