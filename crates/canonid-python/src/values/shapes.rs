@@ -6,7 +6,9 @@ use canonid::{Profile, Result, Shape, Text};
 
 use crate::cpython::Raw;
 
-const SLOTS: usize = 2048;
+const SLOTS: usize = 1024;
+/// When there are more key sets than slots, replacing one at every miss would only churn.
+const MISSES_PER_EVICTION: usize = 17;
 /// Larger shapes are not kept, which bounds the cache's memory.
 const KEPT_BYTES: usize = 8 << 10;
 
@@ -14,13 +16,14 @@ pub type Entry<'py> = (Raw<'py>, Raw<'py>);
 
 pub struct Shapes {
     slots: Box<[(u64, Option<Rc<Shape>>); SLOTS]>,
-    /// Alternates which slot of a pair is replaced.
-    victim: usize,
+    /// The last shape that was not kept. Its memory is in the cache, unlike a slot's.
+    scratch: Option<Rc<Shape>>,
+    misses: usize,
 }
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { slots: Box::new([const { (0, None) }; SLOTS]), victim: 0 }
+        Self { slots: Box::new([const { (0, None) }; SLOTS]), scratch: None, misses: 0 }
     }
 }
 
@@ -51,14 +54,21 @@ impl Shapes {
 
     #[inline(never)]
     fn replace(&mut self, profile: Profile, hash: u64, entries: &[Entry]) -> Result<Rc<Shape>> {
-        self.victim ^= 1;
-        let slot = &mut self.slots[(hash as usize % SLOTS) ^ self.victim];
-        // An enclosing dict may still be using the old shape.
-        let mut shape = slot.1.take().filter(|old| Rc::strong_count(old) == 1).unwrap_or_default();
+        // An enclosing dict may still be using the scratch shape.
+        let mut shape = self.scratch.take().filter(|old| Rc::strong_count(old) == 1).unwrap_or_default();
         Rc::make_mut(&mut shape).rebuild(profile, keys(entries))?;
-        if shape.capacity() <= KEPT_BYTES {
-            *slot = (hash, Some(shape.clone()));
+        if shape.capacity() > KEPT_BYTES {
+            return Ok(shape);
         }
+        self.misses += 1;
+        let first = hash as usize % SLOTS;
+        let free = [first, first ^ 1].into_iter().find(|&slot| self.slots[slot].1.is_none());
+        let due =
+            self.misses.is_multiple_of(MISSES_PER_EVICTION).then_some(first ^ (self.misses / MISSES_PER_EVICTION % 2));
+        self.scratch = match free.or(due) {
+            Some(slot) => std::mem::replace(&mut self.slots[slot], (hash, Some(shape.clone()))).1,
+            None => Some(shape.clone()),
+        };
         Ok(shape)
     }
 }

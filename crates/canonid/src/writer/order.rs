@@ -4,8 +4,7 @@ use std::cmp::Ordering;
 
 use crate::{ErrorKind, Node, Profile, Result};
 
-/// Objects up to this size are sorted by ranking. It must be a power of two.
-const RANKED_MEMBERS: usize = 32;
+const MANY_MEMBERS: usize = 64;
 
 /// A key and its place in a buffer. Offsets fit 32 bits because text is limited to 1 GiB.
 #[derive(Clone, Copy, Default)]
@@ -67,56 +66,15 @@ pub(super) fn sort(text: &[u8], members: &mut [Member], has_escapes: bool, profi
     for member in members.iter_mut().filter(|member| member.prefix == 0) {
         *member = member.with_prefix(&text[member.start as usize + 1..]);
     }
-    let compare = |a: &Member, b: &Member| a.prefix.cmp(&b.prefix).then_with(|| a.inside(text).cmp(b.inside(text)));
-    if members.len() > RANKED_MEMBERS {
-        return sort_many(text, members, compare);
+    if members.len() > MANY_MEMBERS {
+        skip_common_start(text, members);
     }
-    if members.array_windows().all(|[a, b]| a.prefix < b.prefix) {
-        return Ok(false);
-    }
-    let mut has_moved = members.len() > 4;
-    if has_moved {
-        rank(members);
-    }
-    // An insertion sort, which after ranking has only ties to settle.
-    for end in 1..members.len() {
-        let (member, mut place) = (members[end], end);
-        while place > 0 {
-            match compare(&members[place - 1], &member) {
-                Ordering::Less => break,
-                Ordering::Equal => return Err(duplicate(member.key(text))),
-                Ordering::Greater => (members[place], place, has_moved) = (members[place - 1], place - 1, true),
-            }
-        }
-        members[place] = member;
-    }
-    Ok(has_moved)
-}
-
-/// Puts members in the order of their prefixes, bar the last five bits, by counting for each how
-/// many come before it. That is quadratic, but it has no branch to mispredict.
-#[inline(always)]
-fn rank(members: &mut [Member]) {
-    let mut keys = [i64::MAX; RANKED_MEMBERS];
-    let mut given = [Member::default(); RANKED_MEMBERS];
-    for (index, member) in members.iter().enumerate() {
-        keys[index] = (member.prefix & !(RANKED_MEMBERS as u64 - 1) | index as u64) as i64 ^ i64::MIN;
-        given[index] = *member;
-    }
-    let mut ranks = [0i64; RANKED_MEMBERS];
-    for &key in &keys[..members.len()] {
-        for (rank, &other) in ranks.iter_mut().zip(&keys) {
-            *rank += i64::from(key < other);
-        }
-    }
-    for (&rank, member) in ranks.iter().zip(given).take(members.len()) {
-        members[rank as usize] = member;
-    }
+    sort_by(text, members, |a, b| a.prefix.cmp(&b.prefix).then_with(|| a.inside(text).cmp(b.inside(text))))
 }
 
 /// Keys in a large object tend to start alike, so the prefix is taken from where they start to differ.
 #[inline(never)]
-fn sort_many(text: &[u8], members: &mut [Member], compare: impl Fn(&Member, &Member) -> Ordering) -> Result<bool> {
+fn skip_common_start(text: &[u8], members: &mut [Member]) {
     let first = members[0].inside(text);
     let shared = |length: usize, member: &Member| {
         first[..length].iter().zip(member.inside(text)).take_while(|(a, b)| a == b).count()
@@ -124,13 +82,11 @@ fn sort_many(text: &[u8], members: &mut [Member], compare: impl Fn(&Member, &Mem
     let common = members
         .iter()
         .try_fold(first.len(), |length, member| Some(shared(length, member)).filter(|&length| length > 0));
-    if let Some(common) = common {
-        for member in &mut *members {
-            let rest = Member { start: member.start + common as u32, ..*member };
-            member.prefix = rest.with_prefix(&text[rest.start as usize + 1..]).prefix;
-        }
+    let Some(common) = common else { return };
+    for member in members {
+        let rest = Member { start: member.start + common as u32, ..*member };
+        member.prefix = rest.with_prefix(&text[rest.start as usize + 1..]).prefix;
     }
-    sort_by(text, members, compare)
 }
 
 #[cold]

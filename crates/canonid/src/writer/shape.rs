@@ -1,11 +1,7 @@
 //! Objects whose keys are known before their values: sorted and escaped once, used many times.
 
 use super::{Writer, order, order::Member, string};
-use crate::{
-    Backend, Error, ErrorKind, MAX_TEXT_BYTES, Node, Profile, Result, Segment, Text,
-    simd::{Job, Kernel},
-    tag,
-};
+use crate::{Backend, Error, ErrorKind, MAX_TEXT_BYTES, Node, Profile, Result, Segment, Text, tag};
 
 /// Keys are copied in chunks of this size, so their buffer ends with as much padding.
 const CHUNK: usize = 32;
@@ -62,7 +58,7 @@ impl Shape {
         }
         self.starts.push(self.text.len() as u32);
         self.text.extend_from_slice(&[0; CHUNK]);
-        backend.run(Sort(self))
+        order::sort(&self.text, &mut self.sorted, self.has_escapes, self.profile).map(drop)
     }
 
     /// How many keys there are.
@@ -113,17 +109,6 @@ impl Shape {
     #[cold]
     fn locate(&self, error: Error, index: usize) -> Error {
         error.under(Segment::for_key(self.key(index)))
-    }
-}
-
-struct Sort<'a>(&'a mut Shape);
-
-impl Job for Sort<'_> {
-    type Output = Result<()>;
-
-    #[inline(always)]
-    fn run<K: Kernel>(self, _: K) -> Result<()> {
-        order::sort(&self.0.text, &mut self.0.sorted, self.0.has_escapes, self.0.profile).map(drop)
     }
 }
 
