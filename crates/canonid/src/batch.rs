@@ -10,6 +10,8 @@ const FULL_BYTES: usize = 128 << 10;
 pub struct Batch {
     writer: Writer,
     messages: Vec<sha::Message>,
+    /// The text pushed so far. A large value is hashed as it goes, and leaves little in the buffer.
+    bytes: usize,
 }
 
 impl Batch {
@@ -23,6 +25,7 @@ impl Batch {
     pub fn push(&mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
         let message = self.writer.append_message(write)?;
         self.messages.push(message);
+        self.bytes += self.writer.length();
         Ok(())
     }
 
@@ -31,6 +34,7 @@ impl Batch {
     pub fn push_text(&mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Node<'_>> {
         let (message, text) = self.writer.append_text_message(write)?;
         self.messages.push(message);
+        self.bytes += message.end - message.start;
         Ok(text)
     }
 
@@ -47,7 +51,7 @@ impl Batch {
     /// Whether it is time to drain. More values may still be pushed.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.writer.buffer().len() >= FULL_BYTES
+        self.bytes >= FULL_BYTES
     }
 
     /// Appends the IDs in the order of their values, and empties the batch.
@@ -55,12 +59,13 @@ impl Batch {
         sha::hash_all(self.writer.backend(), self.writer.buffer(), &mut self.messages);
         ids.extend(self.messages.drain(..).map(|message| sha::id_of(&message.state)));
         self.writer.clear();
+        self.bytes = 0;
     }
 }
 
 impl From<Writer> for Batch {
     fn from(mut writer: Writer) -> Self {
         writer.clear();
-        Self { writer, messages: Vec::new() }
+        Self { writer, messages: Vec::new(), bytes: 0 }
     }
 }
