@@ -66,3 +66,9 @@ fn report(error: anyhow::Error) -> u8 {
     let _ = writeln!(io::stderr(), "canonid: {error:#}");
     FAILURE
 }
+
+/// The Rust examples of the manual, which need this crate's dependencies.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/ids.md")]
+#[doc = include_str!("../../../docs/calls.md")]
+struct Manual;
