@@ -121,7 +121,14 @@ def array_rows() -> Iterator[list[object]]:
         yield [name, *times, f"{best['hashlib'] / best['ours']:.2f}x"]
 
 
-if __name__ == "__main__":
+def main() -> None:
     header = ["Request", "Bytes", "`digest_of`, ns", "Against joblib", "Against dask", "Against pickle and SHA-256"]
     print_table("Digests of chat requests", header, request_rows())
     print_table("Digest of a 100 MB array", ["Layout", "`digest_of`, ms", "hashlib, ms", "Speed"], array_rows())
+
+
+if __name__ == "__main__":
+    # dask pickles a script's own classes by value, which would slow it a hundredfold.
+    import digests
+
+    digests.main()

@@ -170,10 +170,13 @@ fn attribute<'py>(native: Native<'_, 'py>, name: &str) -> Result<Option<Object<'
 
 pub fn variable<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
     let constraints = attribute(native, "__constraints__")?.map(|types| access::elements(&types)).unwrap_or_default();
+    // A ParamSpec's bound means nothing, and some versions turn an absent one into NoneType.
+    let kind = native.base.names().1;
+    let bound = attribute(native, "__bound__")?.filter(|bound| kind == "TypeVar" && !bound.is_none());
     let fields = [
-        ("bound", attribute(native, "__bound__")?.filter(|bound| !bound.is_none()).map(Form::Type)),
+        ("bound", bound.map(Form::Type)),
         ("constraints", Form::List(constraints.into_iter().map(Form::Type).collect()).unless_empty()),
-        ("kind", Some(Form::text(native.base.names().1))),
+        ("kind", Some(Form::text(kind))),
         ("name", attribute(native, "__name__")?.map(Form::Value)),
     ];
     Ok(Form::tagged("TypeVar", Form::record(fields)))
