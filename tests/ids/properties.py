@@ -37,6 +37,19 @@ def number(rng):
     return rng.choice(sizes + floats) * rng.choice([1, -1])
 
 
+def numbers(rng):
+    """Runs of one kind of number, which are written several at a time, broken by a few of other kinds."""
+    scale, bits = 10 ** rng.randint(-4, 15), rng.choice([1, 8, 17, 27, 31])
+    draw = rng.choice(
+        [lambda: rng.uniform(-scale, scale), lambda: round(rng.random(), 3), lambda: rng.getrandbits(bits)]
+    )
+    run = [draw() for _ in range(rng.randrange(70))]
+    for _ in range(rng.choice([0, 1, 3])):
+        odd = [number(rng), 0, -1, 0.0, -0.0, 1e-4, 1e15, 10**8 - 1, 10**8, 2**30, True, None]
+        run.insert(rng.randint(0, len(run)), rng.choice(odd))
+    return run
+
+
 def mapping(rng, pairs):
     """A dict in one of the layouts that CPython has for it."""
     layout = rng.randrange(6)
@@ -64,7 +77,7 @@ def value(rng, depth):
     if kind < 4:
         return [text, text, number, lambda rng: rng.choice([None, True, False])][kind](rng)
     if kind == 4:
-        return [number(rng) for _ in range(rng.randrange(40))]
+        return numbers(rng)
     items = [value(rng, depth - 1) for _ in range(rng.randrange(7))]
     keys = (rng.choice(NAMES) if rng.random() < 0.9 else text(rng) for _ in items)
     return items if kind == 5 else mapping(rng, list(zip(keys, items, strict=True)))

@@ -137,3 +137,10 @@ def test_a_table_is_not_taken_for_a_list_of_its_columns(package, table):
 
 def test_a_column_is_a_list_of_its_values():
     assert canonid.content_ids(pytest.importorskip("pandas").Series(["a", "b"])) == canonid.content_ids(["a", "b"])
+
+
+def test_a_refusal_inside_a_run_of_numbers_names_its_index():
+    for filler, index in itertools.product((0.5, 7), range(40)):
+        with pytest.raises(ValueError) as caught:
+            canonid.content_id([filler] * index + [float("inf")] + [filler] * 20)
+        assert caught.value.path == f"$[{index}]"

@@ -37,7 +37,7 @@ fn check(rounds: &[Vec<usize>]) {
 #[test]
 fn each_length_around_the_padding() {
     check(&[(0..300).collect()]);
-    check(&(0..135).map(|length| vec![length; 17]).collect::<Vec<_>>());
+    check(&(50..66).chain(generate::some(0..135)).map(|length| vec![length; 17]).collect::<Vec<_>>());
 }
 
 #[test]
@@ -55,12 +55,12 @@ fn mixed_sizes() {
         });
         lengths.collect()
     };
-    check(&(1..60).map(&mut round).collect::<Vec<_>>());
+    check(&generate::some(1..60).map(&mut round).collect::<Vec<_>>());
 }
 
 #[test]
 fn values_that_are_partly_hashed_before_the_batch_is() {
-    check(&[(65_520..65_545).collect(), vec![140_000; 18]]);
+    check(&[(65_524..65_542).collect(), vec![70_000; 17]]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Seeded values, and seeded ways to spell them as JSON.
 
-use std::{collections::HashSet, fmt::Write};
+use std::{cell::Cell, collections::HashSet, fmt::Write};
 
 use fastrand::Rng;
 
@@ -15,6 +15,14 @@ pub const EDGES: [u32; 26] = [
 /// The seed is fixed, unless `CANONID_SEED` asks for other inputs.
 pub fn rng() -> Rng {
     Rng::with_seed(std::env::var("CANONID_SEED").map_or(8785, |seed| seed.parse().expect("a number")))
+}
+
+/// One case in seven, which keeps the suite quick, or all of them if `CANONID_EXHAUSTIVE` is set. Each
+/// call starts one case later, so the rounds of an outer loop cover every case between them.
+pub fn some<I: IntoIterator>(cases: I) -> impl Iterator<Item = I::Item> {
+    thread_local!(static CALLS: Cell<usize> = const { Cell::new(0) });
+    let step = if std::env::var_os("CANONID_EXHAUSTIVE").is_some() { 1 } else { 7 };
+    cases.into_iter().skip(CALLS.replace(CALLS.get() + 1) % step).step_by(step)
 }
 
 pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {

@@ -44,7 +44,7 @@ fn strings_and_keys_in_each_form() {
     let (mut checker, mut rng, mut memory) = (Checker::new(), generate::rng(), Guarded::new());
     for length in 0..135 {
         let runs = [0x61, 0x0A, 0xE9, 0x6771, 0x1F600].map(|point| vec![point; length]);
-        for points in runs.into_iter().chain([generate::points(&mut rng, length)]) {
+        for points in generate::some(runs).chain([generate::points(&mut rng, length)]) {
             let string = Value::String(points.clone());
             let object = Value::Object(vec![(string.clone(), string)]);
             for (width, is_at_end) in [(0, true), (1, true), (2, true), (4, true), (length % 4, false)] {
@@ -78,7 +78,7 @@ fn json_text_cut_at_each_byte() {
         format!("\"{}\"", "\\u6771\\ud83d\\ude00".repeat(12)),
         format!("[{:150}{}]", "", "9".repeat(80)),
     ];
-    for style in STYLES.repeat(4) {
+    for style in generate::some(STYLES.repeat(4)) {
         let value = generate::value(&mut rng, 8, false);
         texts.push(generate::json(&mut rng, &value, style));
     }

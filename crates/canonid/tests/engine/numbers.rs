@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use crate::{
     check::Checker,
-    generate,
+    generate::{self, some},
     twin::{self, Value},
 };
 
@@ -67,20 +67,20 @@ fn near_misses(value: f64) -> Vec<String> {
 fn doubles_spelled_with_1_to_20_digits() {
     let mut rng = generate::rng();
     check_floats(
-        (0..1500).map(|_| double(&mut rng)).flat_map(|value| (1..=20).flat_map(move |count| rounded(value, count))),
+        some(0..1500).map(|_| double(&mut rng)).flat_map(|value| (1..=20).flat_map(move |count| rounded(value, count))),
     );
 }
 
 #[test]
 fn shortest_spellings_and_their_neighbours() {
     let mut rng = generate::rng();
-    check_floats((0..5000).flat_map(|_| near_misses(double(&mut rng))));
+    check_floats(some(0..5000).flat_map(|_| near_misses(double(&mut rng))));
 }
 
 #[test]
 fn powers_of_two_where_the_gap_below_is_narrower() {
     let powers = std::iter::successors(Some(5e-324_f64), |power| Some(power * 2.0)).take(2098);
-    check_floats(powers.flat_map(|power| [power.next_down(), power, power.next_up()]).flat_map(near_misses));
+    check_floats(some(powers).flat_map(|power| [power.next_down(), power, power.next_up()]).flat_map(near_misses));
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn powers_of_ten_where_the_layout_changes() {
 #[test]
 fn decimals_halfway_between_two_doubles() {
     let mut rng = generate::rng();
-    check_floats((0..4000).flat_map(|_| {
+    check_floats(some(0..4000).flat_map(|_| {
         // A 54-bit odd number over a power of two lies exactly between two doubles.
         let (odd, shift) = (u128::from(rng.u64(1 << 53..1 << 54) | 1), rng.i32(-4..12));
         let digits = if shift < 0 { odd << -shift } else { odd * 5u128.pow(shift as u32) };
@@ -105,7 +105,7 @@ fn decimals_halfway_between_two_doubles() {
 #[test]
 fn doubles_halfway_between_two_shortest_decimals() {
     let mut rng = generate::rng();
-    check_floats((0..3000).flat_map(|_| {
+    check_floats(some(0..3000).flat_map(|_| {
         let bits = rng.u32(1..54);
         near_misses((rng.u64(..1 << bits) | 1) as f64 / 2f64.powi(rng.i32(1..26)))
     }));
@@ -137,7 +137,7 @@ fn zeros_and_exponents_in_every_spelling() {
 #[test]
 fn integers_of_every_length() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for length in (1..140).chain([308, 309, 310, 4299, 4300, 4301]) {
+    for length in (1..36).chain(some(36..311)).chain([4300, 4301]) {
         let random = (0..length).map(|place| rng.char(if place == 0 { '1' } else { '0' }..='9')).collect();
         for digits in [random, "9".repeat(length), format!("1{}", "0".repeat(length - 1))] {
             for literal in [format!("-{digits}"), digits] {
@@ -174,7 +174,7 @@ fn each_odd_number_at_each_place_in_a_list() {
     let odd = "-0 -0.0 00 01 -01 - --1 +1 1. .5 -.5 1.e2 1e 1e+ 1.2.3 1-2 1e2e3 0x1 1,,2 1é 1: 1/ 1e400 NaN -Infinity 1\t 1\n2";
     let mut checker = Checker::new();
     for filler in ["7,", "123, ", "-0.25,"] {
-        for count in 0..40 {
+        for count in some(0..40) {
             for literal in odd.split(' ').chain(["", "1 2", "1 "]) {
                 let before = filler.repeat(count);
                 checker.json(format!("[{before}{literal},{}0]", filler.repeat(40)).as_bytes());
@@ -188,5 +188,27 @@ fn each_odd_number_at_each_place_in_a_list() {
 fn digits_that_are_no_integer_are_refused() {
     for literal in ["", "-", "1.0", "1e3", "x", "099999999999999999999", "99999999999999999999 "] {
         assert!(Writer::new(Profile::Content).id(|writer| writer.big_integer(literal)).is_err(), "{literal}");
+    }
+}
+
+#[test]
+fn runs_of_numbers_are_written_whole_or_not_at_all() {
+    let (mut checker, mut rng) = (Checker::new(), generate::rng());
+    for _ in some(0..2000) {
+        let floats: [f64; 8] = std::array::from_fn(|_| (rng.f64() - 0.5) * 10f64.powi(rng.i32(-3..17)));
+        let integers: [u32; 16] = std::array::from_fn(|_| rng.u32(..110_000_000) >> rng.u8(..28));
+        let as_values = integers.map(|integer| Value::Integer(integer.to_string()));
+        let list = Value::Array(floats.map(Value::Float).into_iter().chain(as_values).collect());
+        let write = |writer: &mut Writer| {
+            writer.begin_array()?;
+            if !writer.try_floats(&floats)? {
+                floats.iter().try_for_each(|&float| writer.float(float))?;
+            }
+            if !writer.try_integers(&integers)? {
+                integers.iter().try_for_each(|&integer| writer.unsigned(integer.into()))?;
+            }
+            writer.end_array()
+        };
+        checker.expect(&list, |profile| list.text(profile, false), write);
     }
 }

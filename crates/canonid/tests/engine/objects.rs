@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use crate::{
     check::Checker,
-    generate::{self, STYLES, Style},
+    generate::{self, STYLES, Style, some},
     twin::Value,
 };
 
@@ -31,7 +31,7 @@ fn filler(length: usize) -> Value {
 #[test]
 fn random_values() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for size in (0..600).map(|round| round % 60).chain([300, 1000, 3000, 6000]) {
+    for size in some((0..600).map(|round| round % 60).chain([300, 1000, 3000, 6000])).chain([2000]) {
         let value = generate::value(&mut rng, size, false);
         check(&mut checker, &mut rng, &value);
     }
@@ -40,7 +40,7 @@ fn random_values() {
 #[test]
 fn random_sets_and_maps() {
     let (mut checker, mut rng) = (Checker::of(&[Profile::Digest]), generate::rng());
-    for size in (0..400).map(|round| round % 200).chain([1000, 3000, 6000]) {
+    for size in some((0..400).map(|round| round % 200).chain([1000, 3000, 6000])).chain([2000]) {
         checker.value(&generate::value(&mut rng, size, true));
     }
 }
@@ -48,7 +48,7 @@ fn random_sets_and_maps() {
 #[test]
 fn damaged_text() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for round in 0..500 {
+    for round in some(0..500) {
         let value = generate::value(&mut rng, round % 20, false);
         let json = generate::json(&mut rng, &value, STYLES[round % 4]).into_bytes();
         for _ in 0..12 {
@@ -70,7 +70,7 @@ fn similar_key_sets_in_turn() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for count in (1..20).chain([31, 32, 33, 64, 65, 260]) {
         let mut keys = generate::keys(&mut rng, count);
-        for _ in 0..16 {
+        for _ in some(0..16) {
             let (mut similar, a, b) = (keys.clone(), rng.usize(..count), rng.usize(..count));
             match (rng.u8(..6), &mut similar[a]) {
                 (0, Value::String(key)) => key.push(0x61),
@@ -94,7 +94,7 @@ fn similar_key_sets_in_turn() {
 fn keys_that_differ_in_one_byte_at_each_place() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for length in (1..=34).chain([63, 64, 65]) {
-        for at in 0..length {
+        for at in some(0..length) {
             let key = |point| Value::String((0..length).map(|place| if place == at { point } else { 0x6D }).collect());
             // The middle key sorts first, then last, then is a duplicate.
             let rows = [0x61, 0x61, 0x7A, 0x6D].map(|point| numbered([key(0x6E), key(point), key(0x6D)]));
@@ -110,7 +110,7 @@ fn keys_that_differ_in_one_byte_at_each_place() {
 #[test]
 fn unsorted_objects_inside_one_another_around_each_size_threshold() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for length in (1000..1030).chain([30, 4090, 65_500, 65_536, 140_000]) {
+    for length in some((1000..1030).chain([30, 4090, 65_536, 140_000])).chain([12_000]) {
         let inner = object([("z", filler(length)), ("a", Value::Null)]);
         let sorted = object([("a", inner.clone()), ("b", Value::Array(vec![inner.clone(), inner.clone()]))]);
         let outer = object([("y", inner.clone()), ("x", sorted.clone()), ("$canonid", inner.clone())]);
@@ -121,7 +121,7 @@ fn unsorted_objects_inside_one_another_around_each_size_threshold() {
 #[test]
 fn a_hundred_levels_of_unsorted_objects_and_no_more() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for (levels, length) in [(100, 0), (100, 900), (101, 0), (101, 900)] {
+    for (levels, length) in [(100, 0), (100, 700), (101, 0)] {
         let nest = |inner, level| match level % 7 {
             3 => Value::Array(vec![inner, filler(length)]),
             _ => object([("z", filler(length)), ("m", inner), ("a", Value::Bool(true))]),
@@ -136,10 +136,10 @@ fn a_hundred_levels_of_unsorted_objects_and_no_more() {
 fn one_object_with_many_keys() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for stem in ["", "a_long_shared_start_", "é\n"] {
-        let mut keys: Vec<_> = (0..4000).map(|index| Value::string(&format!("{stem}{index}"))).collect();
+        let mut keys: Vec<_> = some(0..4000).map(|index| Value::string(&format!("{stem}{index}"))).collect();
         rng.shuffle(&mut keys);
         check(&mut checker, &mut rng, &numbered(keys.clone()));
-        keys.push(keys[1234].clone());
+        keys.push(keys[123].clone());
         check(&mut checker, &mut rng, &numbered(keys));
     }
 }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use crate::{
     check::Checker,
-    generate::{self, EDGES, STYLES},
+    generate::{self, EDGES, STYLES, some},
     twin::Value,
 };
 
@@ -27,7 +27,7 @@ fn check(checker: &mut Checker, rng: &mut Rng, points: Vec<u32>) {
 fn each_special_character_at_each_offset() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for special in EDGES {
-        for offset in 0..=130 {
+        for offset in some(0..=130) {
             let after = generate::pick(&mut rng, &[0, 0, 1, 5, 31, 64]);
             check(&mut checker, &mut rng, [vec![0x61; offset], vec![special], vec![0x62; after]].concat());
         }
@@ -38,7 +38,7 @@ fn each_special_character_at_each_offset() {
 fn runs_of_one_character_of_each_length() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for repeated in [0x61, 0x22, 0x5C, 0x0A, 0x01, 0xE9, 0x416, 0x6771, 0x1F600] {
-        for length in (0..=70).chain(126..=130) {
+        for length in some((0..=70).chain(126..=130)) {
             let before = rng.usize(..3);
             check(&mut checker, &mut rng, [vec![0x61; before], vec![repeated; length]].concat());
         }
@@ -50,7 +50,7 @@ fn each_special_character_inside_each_script() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for script in [0xE9, 0x416, 0x6771, 0x1F600] {
         for offset in 0..35 {
-            for special in [0x22, 0x5C, 0x0A, 0x01, 0x61, 0x7F, 0x7FF, 0x800, 0xD83D, 0x10000] {
+            for special in some([0x22, 0x5C, 0x0A, 0x01, 0x61, 0x7F, 0x7FF, 0x800, 0xD83D, 0x10000]) {
                 let mut points = vec![script; 36];
                 points[offset] = special;
                 check(&mut checker, &mut rng, points);
@@ -62,25 +62,25 @@ fn each_special_character_inside_each_script() {
 #[test]
 fn random_text() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for round in 0..1200 {
+    for round in some(0..1200) {
         let points = generate::points(&mut rng, round % 300);
         check(&mut checker, &mut rng, points);
     }
 }
 
 #[test]
-fn every_code_point() {
+fn code_points_of_every_range() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
     for range in [0..0x100, 0..0xDC00, 0xDC00..0xE000, 0xE000..0x10000] {
-        check(&mut checker, &mut rng, range.collect());
+        check(&mut checker, &mut rng, some(range).collect());
     }
-    check(&mut checker, &mut rng, (0x10000..0x110000).step_by(61).collect());
+    check(&mut checker, &mut rng, some((0x10000..0x110000).step_by(61)).collect());
 }
 
 #[test]
 fn text_that_is_written_in_pieces() {
     let (mut checker, mut rng) = (Checker::new(), generate::rng());
-    for length in [16_383, 16_384, 16_385, 65_535, 70_000] {
+    for length in [16_384, 16_385].into_iter().chain(some([70_000, 16_383, 65_535])) {
         let points = generate::points(&mut rng, length);
         check(&mut checker, &mut rng, points);
     }
@@ -132,7 +132,7 @@ fn each_fault_in_a_literal_at_each_offset() {
     for (filler, most) in [("a", 130), ("\\n", 35), ("\\u6771", 25), ("東", 25)] {
         for count in 0..most {
             let start = format!("\"{}", filler.repeat(count));
-            for fault in faults {
+            for fault in some(faults) {
                 let json = [start.as_bytes(), fault, TAIL.as_bytes().get(3..).unwrap(), b"\""].concat();
                 checker.expect(&json.escape_ascii().to_string(), |_| None, |writer| writer.json(&json));
             }

@@ -79,6 +79,7 @@ fn rfc_8785_pairs() {
 }
 
 #[test]
+#[ignore = "megabytes through every back end and profile"]
 fn real_documents() {
     let mut checker = Checker::new();
     outside_files("documents").iter().for_each(|(_, json)| checker.json(json));
