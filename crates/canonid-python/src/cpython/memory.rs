@@ -134,8 +134,8 @@ impl<'py> Strided<'py> {
                 fields.iter().for_each(|field| visit(&bytes[field.clone()]));
             }
             let Some(axis) = (0..outer).rfind(|&axis| index[axis] + 1 < self.shape[axis]) else { return };
-            for inner in axis + 1..outer {
-                offset -= std::mem::take(&mut index[inner]) as isize * self.strides[inner];
+            for (position, stride) in index.iter_mut().zip(&self.strides).skip(axis + 1) {
+                offset -= std::mem::take(position) as isize * stride;
             }
             index[axis] += 1;
             offset += self.strides[axis];
