@@ -88,6 +88,10 @@ impl Notes {
         put: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         loop {
+            // Most members are too small to hold a noted object.
+            if range.len() < MOVE_BYTES {
+                return put(&text[range.start - base..range.end - base]);
+            }
             // An object that starts where `range` does is the one that `range` is a member of.
             let next = self.deferred.partition_point(|deferred| deferred.range.start <= range.start);
             let object = self.deferred.get(next).filter(|object| object.range.start < range.end);
