@@ -102,7 +102,7 @@ impl Scaled {
         let bits = magnitude.to_bits();
         let binary_places = 1075 - (bits >> 52) as usize;
         // 1233 / 4096 is close enough to log10(2) for these exponents.
-        let places = (binary_places * 1233 >> 12) + 1;
+        let places = ((binary_places * 1233) >> 12) + 1;
         let significand = bits & (HIDDEN_BIT - 1) | HIDDEN_BIT;
         Self { significand, places, gap: POWERS_OF_FIVE[places], shift: (binary_places - places) as u32 }
     }
@@ -118,7 +118,7 @@ impl Scaled {
         let fraction = exact as u64 & (one - 1);
         let nearest = units + u64::from(2 * fraction + (units & 1) > one);
         // At most one multiple of ten is close enough.
-        let above_ten = (units % 10 << self.shift) + fraction;
+        let above_ten = ((units % 10) << self.shift) + fraction;
         let (ten, reach) = (units - units % 10, self.gap / 2);
         let rounded = std::hint::select_unpredictable(above_ten <= reach, ten, nearest);
         std::hint::select_unpredictable(10 * one - above_ten <= reach, ten + 10, rounded)

@@ -175,15 +175,17 @@ pub(crate) fn spell<const ASCII: bool>(point: u32, out: &mut Vec<u8>) {
             None if is_plain::<true>(point) => out.push(point as u8),
             None => out.extend_from_slice(&[b'\\', point as u8]),
         },
-        ..0x10000 if ASCII => spell_unit(point, out),
+        0x7F..0x10000 if ASCII => spell_unit(point, out),
         _ if ASCII => {
             spell_unit(HIGH_SURROGATES.start + ((point - 0x10000) >> 10), out);
             spell_unit(LOW_SURROGATES.start + (point & 0x3FF), out);
         }
         0x7F => out.push(0x7F),
-        ..0x800 => out.extend_from_slice(&[0xC0 | (point >> 6) as u8, continuation(0)]),
+        0x80..0x800 => out.extend_from_slice(&[0xC0 | (point >> 6) as u8, continuation(0)]),
         0xD800..0xE000 => spell_unit(point, out),
-        ..0x10000 => out.extend_from_slice(&[0xE0 | (point >> 12) as u8, continuation(6), continuation(0)]),
+        0x800..0xD800 | 0xE000..0x10000 => {
+            out.extend_from_slice(&[0xE0 | (point >> 12) as u8, continuation(6), continuation(0)])
+        }
         _ => out.extend_from_slice(&[0xF0 | (point >> 18) as u8, continuation(12), continuation(6), continuation(0)]),
     }
 }
