@@ -1,6 +1,6 @@
 //! Any instance: its class's name, all of its state, and what its built-in base holds.
 
-use canonid::{Result, tag};
+use canonid::{ErrorKind, MAX_DEPTH, Result, tag};
 use pyo3::{
     prelude::*,
     types::{PyDict, PySet, PyString},
@@ -23,6 +23,9 @@ const HIDDEN: &str = "keeps state that Python cannot see, so different ones woul
 const STATELESS: &str = "has no state and no declared fields, so only its type could be digested; pass a value \
     in its place, or accept that with register(cls, visible_only=True), or use register(cls, reduce=...)";
 
+/// Bounds the stack for objects whose tags add no depth, such as a slice of slices.
+const MAX_OPEN_OBJECTS: usize = MAX_DEPTH + MAX_DEPTH / 2;
+
 type Entries<'py> = Vec<(Raw<'py>, Raw<'py>)>;
 
 impl<'py> Out<'_, 'py> {
@@ -37,7 +40,13 @@ impl<'py> Out<'_, 'py> {
         if let Some(written) = plan.is_simple.then(|| self.simple_instance(&plan, object)).flatten() {
             return written;
         }
-        self.any_instance(&plan, &class, object)
+        if self.context().open_objects >= MAX_OPEN_OBJECTS {
+            return Err(ErrorKind::TooDeep.into());
+        }
+        self.context().open_objects += 1;
+        let written = self.any_instance(&plan, &class, object);
+        self.context().open_objects -= 1;
+        written
     }
 
     #[inline(never)]

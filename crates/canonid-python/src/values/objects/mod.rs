@@ -35,6 +35,7 @@ pub struct Context<'py> {
     /// Inside a type, a default factory or a validator, functions count by name alone.
     is_by_name: bool,
     is_in_secret: bool,
+    open_objects: usize,
     classes: Option<classes::Table<'py>>,
     scope: typing::Scope<'py>,
     hashes: binary::Hashes<'py>,
