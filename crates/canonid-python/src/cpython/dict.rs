@@ -34,7 +34,8 @@ impl Raw<'_> {
         unsafe {
             let dict = self.0.cast::<ffi::PyDictObject>();
             let table = (*dict).ma_keys.cast::<Table>();
-            if HAS_KNOWN_LAYOUTS && (*table).kind == STRING_KEYS {
+            // Empty dicts share a table that is not laid out like the others.
+            if HAS_KNOWN_LAYOUTS && (*dict).ma_used != 0 && (*table).kind == STRING_KEYS {
                 let entries = table.add(1).byte_add(1 << (*table).log2_index_bytes).cast::<[*mut ffi::PyObject; 2]>();
                 for &[key, value] in std::slice::from_raw_parts(entries, (*table).entry_count as usize) {
                     if !value.is_null() {
