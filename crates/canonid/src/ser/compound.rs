@@ -2,7 +2,11 @@
 
 use serde::{Serialize, ser};
 
-use super::string_only::StringOnly;
+use super::{
+    Serializer,
+    float_run::{FloatRun, Target},
+    string_only::StringOnly,
+};
 use crate::{Error, Profile, Result, Segment, Writer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +25,7 @@ pub(super) struct Compound<'a> {
     variant: Option<&'static str>,
     /// For an array, the elements so far; for an object, how many objects enclose it.
     count: usize,
+    floats: FloatRun,
 }
 
 impl<'a> Compound<'a> {
@@ -39,12 +44,13 @@ impl<'a> Compound<'a> {
             Form::JsonText => {}
         }
         let count = if form == Form::Object { writer.open_object_count() - 1 } else { 0 };
-        Ok(Self { writer, form, is_tagged: tag.is_some(), variant, count })
+        Ok(Self { writer, form, is_tagged: tag.is_some(), variant, count, floats: FloatRun::default() })
     }
 
     #[inline]
     pub fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        self.writer.serialize(value).map_err(|error| self.locate(error))?;
+        let target = Target::new(self.writer, Some(&mut self.floats));
+        value.serialize(Serializer::new(target)).map_err(|error| self.locate(error))?;
         self.count += 1;
         Ok(())
     }
@@ -75,7 +81,8 @@ impl<'a> Compound<'a> {
     }
 
     #[inline]
-    pub fn close(self) -> Result<()> {
+    pub fn close(mut self) -> Result<()> {
+        self.floats.flush(self.writer)?;
         match self.form {
             Form::Array => self.writer.end_array()?,
             Form::Object => self.writer.end_object()?,

@@ -2,14 +2,16 @@
 //! whatever that mapping would merge.
 
 mod compound;
+mod float_run;
 mod string_only;
 
 use std::any::type_name;
 
 use compound::{Compound, Form};
+use float_run::Target;
 use serde::{Serialize, ser};
 
-use crate::{Error, ErrorKind, Profile, Result, Segment, Writer, tag};
+use crate::{Error, ErrorKind, Result, Segment, Writer, tag};
 
 /// With `arbitrary_precision` or `raw_value` on, serde_json passes JSON text in structs of these names.
 const JSON_TEXT_STRUCTS: [&str; 2] = ["$serde_json::private::Number", "$serde_json::private::RawValue"];
@@ -18,12 +20,12 @@ impl Writer {
     /// Writes a serde value.
     #[inline]
     pub fn serialize<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        value.serialize(Serializer { writer: self, somes: 0, wrappers: 0 })
+        value.serialize(Serializer::new(Target::new(self, None)))
     }
 }
 
 struct Serializer<'a> {
-    writer: &'a mut Writer,
+    target: Target<'a>,
     /// How many `Some`s directly enclose the value.
     somes: u16,
     /// How many wrappers that write no bracket directly enclose it. They can recurse too.
@@ -59,8 +61,13 @@ fn order_of<I>() -> Order {
 
 impl<'a> Serializer<'a> {
     #[inline]
+    fn new(target: Target<'a>) -> Self {
+        Self { target, somes: 0, wrappers: 0 }
+    }
+
+    #[inline]
     fn has_tags(&self) -> bool {
-        self.writer.profile() == Profile::Digest
+        self.target.has_tags()
     }
 
     #[inline]
@@ -68,12 +75,12 @@ impl<'a> Serializer<'a> {
         if usize::from(self.wrappers) >= crate::MAX_DEPTH {
             return Err(ErrorKind::TooDeep.into());
         }
-        value.serialize(Serializer { writer: self.writer, somes, wrappers: self.wrappers + 1 })
+        value.serialize(Serializer { target: self.target, somes, wrappers: self.wrappers + 1 })
     }
 
     /// Writes a named value that has at most one field, in the tagged form.
     fn named<T: Serialize + ?Sized>(self, name: &str, variant: Option<&str>, field: Option<&T>) -> Result<()> {
-        self.writer.tagged(&*rust_name(name, variant), |writer| match field {
+        self.target.writer()?.tagged(&*rust_name(name, variant), |writer| match field {
             Some(field) => writer.array(1, |writer, _| writer.serialize(field)),
             None => writer.null(),
         })
@@ -82,7 +89,7 @@ impl<'a> Serializer<'a> {
     #[inline]
     fn compound(self, form: Form, name: &str, variant: Option<&'static str>) -> Result<Compound<'a>> {
         let tag = self.has_tags().then(|| rust_name(name, variant));
-        Compound::open(self.writer, form, tag.as_deref(), variant.filter(|_| tag.is_none()))
+        Compound::open(self.target.writer()?, form, tag.as_deref(), variant.filter(|_| tag.is_none()))
     }
 }
 
@@ -90,7 +97,7 @@ macro_rules! widen {
     ($($method:ident($kind:ty) => $write:ident,)*) => {$(
         #[inline]
         fn $method(self, value: $kind) -> Result<()> {
-            self.writer.$write(value.into())
+            self.target.writer()?.$write(value.into())
         }
     )*};
 }
@@ -116,21 +123,25 @@ impl<'a> ser::Serializer for Serializer<'a> {
         serialize_u16(u16) => unsigned,
         serialize_u32(u32) => unsigned,
         serialize_u64(u64) => unsigned,
-        serialize_f64(f64) => float,
+    }
+
+    #[inline]
+    fn serialize_f64(self, value: f64) -> Result<()> {
+        self.target.float(value)
     }
 
     fn serialize_i128(self, value: i128) -> Result<()> {
-        self.writer.big_integer(itoa::Buffer::new().format(value))
+        self.target.writer()?.big_integer(itoa::Buffer::new().format(value))
     }
 
     fn serialize_u128(self, value: u128) -> Result<()> {
-        self.writer.big_integer(itoa::Buffer::new().format(value))
+        self.target.writer()?.big_integer(itoa::Buffer::new().format(value))
     }
 
     /// serde_json writes the shortest digits of the `f32`, which read back as another `f64` than
     /// the widened value.
     fn serialize_f32(self, value: f32) -> Result<()> {
-        self.writer.float(fast_float2::parse(zmij::Buffer::new().format(value)).unwrap_or(f64::NAN))
+        self.target.float(fast_float2::parse(zmij::Buffer::new().format(value)).unwrap_or(f64::NAN))
     }
 
     fn serialize_char(self, value: char) -> Result<()> {
@@ -139,14 +150,14 @@ impl<'a> ser::Serializer for Serializer<'a> {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Result<()> {
-        self.writer.string(value)
+        self.target.writer()?.string(value)
     }
 
     fn serialize_bytes(self, value: &[u8]) -> Result<()> {
         if self.has_tags() {
-            self.writer.tagged(tag::BYTES, |writer| writer.binary(value))
+            self.target.writer()?.tagged(tag::BYTES, |writer| writer.binary(value))
         } else {
-            self.writer.array(value.len(), |writer, index| writer.unsigned(value[index].into()))
+            self.target.writer()?.array(value.len(), |writer, index| writer.unsigned(value[index].into()))
         }
     }
 
@@ -163,19 +174,24 @@ impl<'a> ser::Serializer for Serializer<'a> {
 
     #[inline]
     fn serialize_unit(self) -> Result<()> {
+        let writer = self.target.writer()?;
         for _ in 0..self.somes {
-            self.writer.begin_tagged(tag::SOME.into())?;
+            writer.begin_tagged(tag::SOME.into())?;
         }
-        self.writer.null()?;
-        (0..self.somes).try_for_each(|_| self.writer.end_tagged())
+        writer.null()?;
+        (0..self.somes).try_for_each(|_| writer.end_tagged())
     }
 
     fn serialize_unit_struct(self, name: &'static str) -> Result<()> {
-        if self.has_tags() { self.named::<()>(name, None, None) } else { self.writer.null() }
+        if self.has_tags() { self.named::<()>(name, None, None) } else { self.target.writer()?.null() }
     }
 
     fn serialize_unit_variant(self, name: &'static str, _: u32, variant: &'static str) -> Result<()> {
-        if self.has_tags() { self.named::<()>(name, Some(variant), None) } else { self.writer.string(variant) }
+        if self.has_tags() {
+            self.named::<()>(name, Some(variant), None)
+        } else {
+            self.target.writer()?.string(variant)
+        }
     }
 
     #[inline]
@@ -193,16 +209,17 @@ impl<'a> ser::Serializer for Serializer<'a> {
         if self.has_tags() {
             return self.named(name, Some(variant), Some(value));
         }
-        self.writer.begin_object()?;
-        self.writer.key(variant)?;
-        self.writer.serialize(value).map_err(|error| error.under(Segment::Key(variant.into())))?;
-        self.writer.end_object()
+        let writer = self.target.writer()?;
+        writer.begin_object()?;
+        writer.key(variant)?;
+        writer.serialize(value).map_err(|error| error.under(Segment::Key(variant.into())))?;
+        writer.end_object()
     }
 
     #[inline]
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result<()> {
         match (order_of::<I>(), self.has_tags()) {
-            (Order::Random | Order::Sorted, true) => self.writer.tagged(tag::SET, |writer| {
+            (Order::Random | Order::Sorted, true) => self.target.writer()?.tagged(tag::SET, |writer| {
                 writer.set(|writer| {
                     items.into_iter().try_for_each(|item| {
                         writer.set_member();
@@ -224,13 +241,13 @@ impl<'a> ser::Serializer for Serializer<'a> {
 
     #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'a>> {
-        Compound::open(self.writer, Form::Array, None, None)
+        Compound::open(self.target.writer()?, Form::Array, None, None)
     }
 
     #[inline]
     fn serialize_tuple(self, _: usize) -> Result<Compound<'a>> {
         let tag = self.has_tags().then_some(tag::TUPLE);
-        Compound::open(self.writer, Form::Array, tag, None)
+        Compound::open(self.target.writer()?, Form::Array, tag, None)
     }
 
     fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Result<Compound<'a>> {
@@ -249,13 +266,13 @@ impl<'a> ser::Serializer for Serializer<'a> {
 
     #[inline]
     fn serialize_map(self, _: Option<usize>) -> Result<Compound<'a>> {
-        Compound::open(self.writer, Form::Object, None, None)
+        Compound::open(self.target.writer()?, Form::Object, None, None)
     }
 
     #[inline]
     fn serialize_struct(self, name: &'static str, _: usize) -> Result<Compound<'a>> {
         if JSON_TEXT_STRUCTS.contains(&name) {
-            return Compound::open(self.writer, Form::JsonText, None, None);
+            return Compound::open(self.target.writer()?, Form::JsonText, None, None);
         }
         self.compound(Form::Object, name, None)
     }

@@ -126,7 +126,7 @@ impl Scaled {
 }
 
 #[inline(always)]
-pub(super) fn is_common(value: f64) -> bool {
+pub(crate) fn is_common(value: f64) -> bool {
     COMMON_FLOATS.contains(&value.abs())
 }
 

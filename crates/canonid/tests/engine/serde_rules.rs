@@ -201,3 +201,17 @@ fn digests_sort_sets_and_maps_and_equal_pythons() {
     let python = "7cfa7d8800bb2a5dfe0d8396f3055afe606bcba6284e0584d795055a7fa3518e";
     assert_eq!(canonid::digest_of!("a", "b").unwrap().to_string(), python);
 }
+
+#[test]
+fn waiting_floats_keep_their_place_among_other_elements() {
+    let others = [json!(null), json!("a"), json!(1), json!(0.0), json!(1e300), json!([0.5]), json!({"a": 0.5})];
+    for other in others {
+        for place in 0..20 {
+            let mut elements: Vec<_> = (0..19).map(|index| json!(f64::from(index) + 0.25)).collect();
+            elements.insert(place, other.clone());
+            assert_follows_serde_json(&elements);
+        }
+    }
+    assert_follows_serde_json((0.5, Some(1.5f32), None::<f64>, 2.5, 'x', 3.5, 7u128, 4.5));
+    assert_eq!(refusal([0.5, 1.5, f64::NAN]), ("$[2]".into(), ErrorKind::NotFinite));
+}
