@@ -1,145 +1,155 @@
-//! `content_ids`: this thread walks, and for a long list a second one hashes.
+//! `content_ids`. A long list of plain JSON is shared out between threads; anything else, and every
+//! refusal, is left to the calling thread.
 
 use std::{
-    sync::mpsc,
+    ops::Range,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
 
-use canonid::{Batch, Id, Profile, Result};
+use canonid::{Batch, Id, Profile};
 use pyo3::{prelude::*, types::PyList};
 
 use crate::{
-    cpython::{Builtin, Raw, hex_string},
+    cpython::{Builtin, Frozen, Raw, hex_string, read_together},
     values::{Walker, with_walker},
 };
 
-/// A second thread is started once this many batches show that the input is long enough to repay it.
-const BATCHES_BEFORE_HELP: usize = 4;
-/// How many batches the second thread may have. When it is that far behind, this thread hashes too.
-const IN_FLIGHT: usize = 3;
-/// How often other Python threads get a turn. Each turn can cost the switch interval.
+/// Threads are started only for this many blocks or more, each of about one batch.
+const FEWEST_BLOCKS: usize = 4;
+const MOST_BLOCKS: usize = 4096;
+const MOST_THREADS: usize = 8;
+/// A block with this many batches is given up, so that Ctrl-C is not kept waiting by large values.
+const MOST_BATCHES_IN_BLOCK: usize = 32;
+/// How often Ctrl-C and other Python threads get a turn. Each turn can cost the switch interval.
 const TURN: Duration = Duration::from_millis(50);
-
-/// A batch, the index of its first value, and its IDs once it is hashed.
-struct Work {
-    batch: Batch,
-    first: usize,
-    ids: Vec<Id>,
-}
-
-struct Helper {
-    to_hash: mpsc::Sender<Work>,
-    hashed: mpsc::Receiver<Work>,
-    in_flight: usize,
-}
-
-impl Helper {
-    /// The thread lasts for one call, since a pool would not survive `fork`.
-    fn start<'scope>(scope: &'scope thread::Scope<'scope, '_>) -> Option<Self> {
-        let ((to_hash, queue), (done, hashed)) = (mpsc::channel::<Work>(), mpsc::channel());
-        let hash_all = move || {
-            queue.into_iter().try_for_each(|mut work| {
-                work.batch.drain_into(&mut work.ids);
-                done.send(work).ok()
-            })
-        };
-        thread::Builder::new().spawn_scoped(scope, hash_all).ok()?;
-        Some(Self { to_hash, hashed, in_flight: 0 })
-    }
-}
-
-struct Hasher<'py> {
-    profile: Profile,
-    list: Bound<'py, PyList>,
-    current: Work,
-    spare: Vec<Work>,
-    helper: Option<Helper>,
-    /// Hashed batches whose IDs cannot be appended until an earlier one is back.
-    waiting: Vec<Work>,
-}
-
-impl<'py> Hasher<'py> {
-    fn new_work(profile: Profile) -> Work {
-        Work { batch: Batch::new(profile), first: 0, ids: Vec::new() }
-    }
-
-    /// Has the current batch hashed, here or on the second thread, and starts another at `next`.
-    fn flush(&mut self, next: usize, is_last: bool) -> PyResult<()> {
-        let fresh = self.spare.pop().unwrap_or_else(|| Self::new_work(self.profile));
-        let mut work = std::mem::replace(&mut self.current, Work { first: next, ..fresh });
-        match self.helper.as_mut().filter(|helper| helper.in_flight < IN_FLIGHT && !is_last) {
-            Some(helper) => {
-                helper.to_hash.send(work).expect("the thread runs until its queue closes");
-                helper.in_flight += 1;
-            }
-            None => {
-                work.batch.drain_into(&mut work.ids);
-                self.waiting.push(work);
-            }
-        }
-        if let Some(helper) = &mut self.helper {
-            // Waiting bounds the memory when the second thread gets no processor time.
-            let must_wait = is_last || self.waiting.len() > 4 * IN_FLIGHT;
-            let back: Vec<_> = if must_wait {
-                helper.hashed.iter().take(helper.in_flight).collect()
-            } else {
-                helper.hashed.try_iter().collect()
-            };
-            helper.in_flight -= back.len();
-            self.waiting.extend(back);
-        }
-        while let Some(position) = self.waiting.iter().position(|work| work.first == self.list.len()) {
-            let mut work = self.waiting.swap_remove(position);
-            for id in work.ids.drain(..) {
-                self.list.append(hex_string(self.list.py(), &id)?)?;
-            }
-            self.spare.push(work);
-        }
-        Ok(())
-    }
-}
 
 /// The IDs of the values of an iterable, as a list.
 pub fn ids<'py>(values: &Bound<'py, PyAny>, profile: Profile) -> PyResult<Bound<'py, PyList>> {
-    let items = values.try_iter()?;
-    with_walker(values.py(), |walker| thread::scope(|scope| hash_items(values, items, profile, walker, scope)))
-}
-
-fn hash_items<'py, 'scope>(
-    values: &Bound<'py, PyAny>,
-    items: impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
-    profile: Profile,
-    walker: &mut Walker<'py>,
-    scope: &'scope thread::Scope<'scope, '_>,
-) -> Result<Bound<'py, PyList>> {
     let (py, source) = (values.py(), Raw::from(values));
-    // Any other iterable runs Python code, which sets the pace and could even fork.
     let is_stored = matches!(source.exact(), Builtin::List | Builtin::Tuple);
-    let current = Hasher::new_work(profile);
-    let mut hasher =
-        Hasher { profile, list: PyList::empty(py), current, spare: Vec::new(), helper: None, waiting: Vec::new() };
-    let (mut count, mut batches, mut last_turn) = (0, 0, Instant::now());
-    for item in items {
-        let item = item.map_err(|exception| walker.raise(exception))?;
-        source.prefetch_ahead(count);
-        hasher.current.batch.push(|writer| walker.write(writer, &item)).map_err(|error| error.in_item(count))?;
-        count += 1;
-        if hasher.current.batch.is_full() {
-            batches += 1;
-            if batches == BATCHES_BEFORE_HELP && is_stored && source.length() > 2 * count {
-                hasher.helper = Helper::start(scope);
+    let mut iterator = if is_stored { None } else { Some(values.try_iter()?) };
+    let (list, mut batch, mut ids) = (PyList::empty(py), Batch::new(profile), Vec::new());
+    // After a round that could not finish a block, twice as many batches are done alone before the next.
+    let (mut alone, mut patience, mut last_turn) = (0, 1, Instant::now());
+    loop {
+        let mut count = list.len();
+        with_walker(py, |walker| {
+            while !batch.is_full() {
+                let item = match &mut iterator {
+                    Some(iterator) => iterator.next().transpose().map_err(|exception| walker.raise(exception))?,
+                    None => source.element(count).map(Raw::bound),
+                };
+                let Some(item) = item else { break };
+                source.prefetch_ahead(count);
+                batch.push(|writer| walker.write(writer, &item)).map_err(|error| error.in_item(count))?;
+                count += 1;
             }
-            hasher
-                .flush(count, false)
-                .and_then(|()| py.check_signals())
-                .map_err(|exception| walker.raise(exception))?;
-            if last_turn.elapsed() > TURN {
-                py.detach(|| {});
-                last_turn = Instant::now();
-            }
+            Ok(())
+        })?;
+        let (is_last, block) = (!batch.is_full(), batch.len());
+        batch.drain_into(&mut ids);
+        append(&list, &ids)?;
+        ids.clear();
+        if is_last {
+            return Ok(list);
+        }
+        alone += 1;
+        // A digest may run a registered function, which needs the GIL.
+        if is_stored && profile != Profile::Digest && alone >= patience {
+            // A block is a little under a batch, so that it seldom leaves a few values for a second one.
+            let is_whole = share_out(values, profile, block - block / 8, &list)?;
+            (alone, patience) = (0, if is_whole { 1 } else { 2 * patience });
+        }
+        py.check_signals()?;
+        if last_turn.elapsed() > TURN {
+            py.detach(|| {});
+            last_turn = Instant::now();
         }
     }
-    hasher.flush(count, true).map_err(|exception| walker.raise(exception))?;
-    Ok(hasher.list)
+}
+
+/// Allocating a str and growing a list run no Python code.
+fn append(list: &Bound<'_, PyList>, ids: &[Id]) -> PyResult<()> {
+    ids.iter().try_for_each(|id| list.append(hex_string(list.py(), id)?))
+}
+
+/// One turn's work: blocks of values that threads take in order.
+struct Round {
+    profile: Profile,
+    values: Range<usize>,
+    block: usize,
+    next: AtomicUsize,
+    deadline: Instant,
+    /// Each block's IDs, or `None` if it was given up.
+    results: Vec<OnceLock<Option<Vec<Id>>>>,
+}
+
+impl Round {
+    /// Hashes blocks until none is left or the turn is over, calling `between` after each.
+    fn work(&self, frozen: &Frozen, mut between: impl FnMut()) {
+        let mut batch = Batch::new(self.profile);
+        Walker::with(|walker| {
+            loop {
+                let index = self.next.fetch_add(1, Ordering::Relaxed);
+                let Some(result) = self.results.get(index) else { return };
+                let ids = result.get_or_init(|| self.hash_block(index, frozen.sequence(), walker, &mut batch));
+                if ids.is_none() || Instant::now() > self.deadline {
+                    return self.next.store(self.results.len(), Ordering::Relaxed);
+                }
+                between();
+            }
+        });
+    }
+
+    fn hash_block<'a>(
+        &self,
+        index: usize,
+        source: Raw<'a>,
+        walker: &mut Walker<'a>,
+        batch: &mut Batch,
+    ) -> Option<Vec<Id>> {
+        let start = self.values.start + index * self.block;
+        let (end, mut ids, mut batches) = (self.values.end.min(start + self.block), Vec::with_capacity(self.block), 0);
+        for position in start..end {
+            source.prefetch_ahead(position);
+            let value = source.element(position)?;
+            batch.push(|writer| walker.write_plain(writer, value)).ok()?;
+            if batch.is_full() {
+                batches = Some(batches + 1).filter(|&batches| batches < MOST_BATCHES_IN_BLOCK)?;
+                batch.drain_into(&mut ids);
+            }
+        }
+        batch.drain_into(&mut ids);
+        Some(ids)
+    }
+}
+
+/// Hashes the next values on several threads for one turn, and appends their IDs up to the first
+/// block that was given up. Returns whether none was.
+fn share_out(values: &Bound<'_, PyAny>, profile: Profile, block: usize, list: &Bound<'_, PyList>) -> PyResult<bool> {
+    let range = list.len()..Raw::from(values).length();
+    let blocks = range.len().div_ceil(block).min(MOST_BLOCKS);
+    let cores = if blocks < FEWEST_BLOCKS { 1 } else { thread::available_parallelism().map_or(1, usize::from) };
+    if cores == 1 {
+        return Ok(false);
+    }
+    let results = (0..blocks).map(|_| OnceLock::new()).collect();
+    let round =
+        Round { profile, values: range, block, next: AtomicUsize::new(0), deadline: Instant::now() + TURN, results };
+    let (mut appended, mut outcome) = (0, Ok(()));
+    let mut append_ready = || {
+        while let Some(Some(ids)) = round.results.get(appended).and_then(OnceLock::get).filter(|_| outcome.is_ok()) {
+            outcome = append(list, ids);
+            appended += 1;
+        }
+    };
+    let helpers = cores.min(MOST_THREADS).min(blocks / 2) - 1;
+    read_together(values, helpers, |frozen| round.work(frozen, || {}), |frozen| round.work(frozen, &mut append_ready));
+    append_ready();
+    outcome.map(|()| !round.results.iter().any(|result| matches!(result.get(), Some(None))))
 }

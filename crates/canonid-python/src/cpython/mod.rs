@@ -7,6 +7,7 @@
 
 mod class;
 mod dict;
+mod frozen;
 mod memory;
 
 use std::{marker::PhantomData, ptr, slice};
@@ -16,6 +17,7 @@ use pyo3::{ffi, prelude::*, types::PyString};
 
 pub use self::{
     class::{Class, CollectorPause, Slot, instance_dict},
+    frozen::{Frozen, read_together},
     memory::Strided,
 };
 
@@ -82,6 +84,14 @@ impl<'py> Raw<'py> {
     #[inline(always)]
     pub fn is_exact_str(self) -> bool {
         self.class() == &raw mut ffi::PyUnicode_Type
+    }
+
+    /// False only for a str from a C function that 3.12 removed, which needs the GIL to be read.
+    #[inline(always)]
+    pub fn is_ready(self) -> bool {
+        // SAFETY: the type is checked before the str's flags are read.
+        #[allow(deprecated)]
+        (!self.is_exact_str() || unsafe { ffi::PyUnicode_IS_READY(self.0) } != 0)
     }
 
     /// The exact type, common ones first. A subclass is `Other`.

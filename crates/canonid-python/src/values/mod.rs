@@ -15,7 +15,7 @@ use crate::errors::to_python;
 /// registered `reduce`, takes the place of the refusal that it was unwound as.
 #[inline]
 pub fn with_walker<'py, T>(py: Python<'py>, job: impl FnOnce(&mut Walker<'py>) -> Result<T, Error>) -> PyResult<T> {
-    Walker::with(py, |walker| job(walker).map_err(|error| walker.take_raised().unwrap_or_else(|| to_python(py, error))))
+    Walker::with(|walker| job(walker).map_err(|error| walker.take_raised().unwrap_or_else(|| to_python(py, error))))
 }
 
 /// The ID of a value.

@@ -41,6 +41,8 @@ pub struct Walker<'py> {
     culprit: Option<(usize, Error)>,
     root: Option<Raw<'py>>,
     sharing: Sharing,
+    /// The walk may be on a thread without the GIL, so it stops at whatever would need it.
+    is_plain_only: bool,
     /// The text length of large objects seen so far, by address.
     lengths: HashMap<usize, (usize, Bound<'py, PyAny>)>,
     raised: Option<PyErr>,
@@ -58,7 +60,7 @@ struct Spare {
 
 impl<'py> Walker<'py> {
     #[inline]
-    pub fn with<T>(_: Python<'py>, job: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with<T>(job: impl FnOnce(&mut Self) -> T) -> T {
         thread_local!(static SPARE: Cell<Option<Spare>> = const { Cell::new(None) });
         let Spare { shapes, entries } = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         let mut walker = Self {
@@ -69,6 +71,7 @@ impl<'py> Walker<'py> {
             culprit: None,
             root: None,
             sharing: Sharing::Watching,
+            is_plain_only: false,
             lengths: HashMap::new(),
             raised: None,
             met: None,
@@ -92,6 +95,20 @@ impl<'py> Walker<'py> {
             return self.clean_up(result, writer.profile(), value);
         }
         Ok(())
+    }
+
+    /// Writes a value made of exact JSON types and tuples, only reading memory. Anything else is an
+    /// error that says nothing, and the value must be given to [`write`](Self::write).
+    #[inline]
+    pub fn write_plain(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        self.is_plain_only = true;
+        self.value::<false>(writer, value)
+    }
+
+    /// Comes before every step that takes a reference or calls into CPython.
+    #[inline(always)]
+    fn needs_the_gil(&self) -> Result<()> {
+        if self.is_plain_only { Err(ErrorKind::Invalid(String::new()).into()) } else { Ok(()) }
     }
 
     #[inline]
@@ -143,7 +160,7 @@ impl<'py> Walker<'py> {
     #[inline(always)]
     pub fn value<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
         match value.exact() {
-            Builtin::Str => match value.text() {
+            Builtin::Str if value.is_ready() => match value.text() {
                 Some(text @ Text::Utf8(ascii)) if ascii.len() < WATCH_BYTES / 64 => writer.string(text),
                 _ => self.large::<DIGEST>(writer, value),
             },
@@ -151,6 +168,7 @@ impl<'py> Walker<'py> {
             Builtin::Float => writer.float(value.float().unwrap_or(f64::NAN)),
             Builtin::Bool(truth) => writer.bool(truth),
             Builtin::None => writer.null(),
+            Builtin::List if value.length() == 0 => writer.array(0, |_, _| Ok(())),
             _ => self.large::<DIGEST>(writer, value),
         }
     }
@@ -172,7 +190,11 @@ impl<'py> Walker<'py> {
 
     #[inline(never)]
     fn uncommon<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
-        let (exact, base) = (value.exact(), value.base());
+        let exact = value.exact();
+        if exact == Builtin::Other || !value.is_ready() {
+            self.needs_the_gil()?;
+        }
+        let base = value.base();
         if DIGEST && matches!(exact, Builtin::Other | Builtin::Tuple) {
             return objects::write(self, writer, &value.bound());
         }
@@ -206,6 +228,7 @@ impl<'py> Walker<'py> {
 
     #[cold]
     fn shared<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        self.needs_the_gil()?;
         match (self.lengths.get(&value.address()), self.root) {
             (Some(&(length, _)), _) if self.sharing == Sharing::Measuring => return writer.skip(length),
             (Some(_), Some(root)) => {
@@ -250,6 +273,7 @@ impl<'py> Walker<'py> {
 
     #[inline(never)]
     fn big_integer(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        self.needs_the_gil()?;
         writer.big_integer(&big_int(value).ok_or(ErrorKind::IntegerTooLong)?.to_string())
     }
 
@@ -294,7 +318,7 @@ impl<'py> Walker<'py> {
         for &(key, value) in &self.entries[first..] {
             value.prefetch_content();
             hash = shapes::mix(hash, key);
-            has_plain_keys &= key.is_exact_str();
+            has_plain_keys &= key.is_exact_str() && (DIGEST || key.is_ready());
             if DIGEST {
                 self.held.push(value.bound());
             }
@@ -318,6 +342,7 @@ impl<'py> Walker<'py> {
 
     #[cold]
     fn check_keys(&self, first: usize) -> Result<bool> {
+        self.needs_the_gil()?;
         match self.entries[first..].iter().find(|(key, _)| key.text().is_none()) {
             Some((key, _)) => Err(ErrorKind::KeyNotString(objects::type_name(&key.bound())).into()),
             None => Ok(true),
