@@ -60,22 +60,26 @@ impl Writer {
 
     /// Writes consecutive elements of an array, faster than one by one, if all are of a common
     /// size. Otherwise it writes nothing and returns false.
-    #[inline]
+    #[inline(always)]
     pub fn try_floats<const N: usize>(&mut self, values: &[f64; N]) -> Result<bool> {
         struct Run<'a, const N: usize>(&'a mut Vec<u8>, &'a [f64; N]);
         impl<const N: usize> Job for Run<'_, N> {
-            type Output = bool;
+            type Output = ();
             #[inline(always)]
-            fn run<K: Kernel>(self, _: K) -> bool {
-                let are_common = self.1.iter().fold(true, |all, &value| all & digits::is_common(value));
-                if are_common {
-                    digits::append_floats(self.0, self.1);
-                }
-                are_common
+            fn run<K: Kernel>(self, _: K) {
+                digits::append_floats(self.0, self.1);
             }
         }
-        let is_written = self.profile != Profile::Rfc8785 && self.backend.run(Run(&mut self.out, values));
-        self.checkpoint().map(|()| is_written)
+        if self.profile == Profile::Rfc8785 || !values.iter().all(|&value| digits::is_common(value)) {
+            return Ok(false);
+        }
+        // A pair gains nothing from wider vectors, and would stall on being passed through memory.
+        if N <= 2 {
+            digits::append_floats(&mut self.out, values);
+        } else {
+            self.backend.run(Run(&mut self.out, values));
+        }
+        self.checkpoint().map(|()| true)
     }
 
     /// The same for integers, such as token IDs.
