@@ -57,6 +57,8 @@ pub(super) fn append_integer(out: &mut Vec<u8>, number: u64) {
     };
     if number < E8 {
         return append_leading(number);
+    } else if number < 10 * E8 {
+        out.push(b'0' + (number / E8) as u8);
     } else if number < E16 {
         append_leading(number / E8);
     } else {
