@@ -298,6 +298,7 @@ impl<'py> Walker<'py> {
     fn dict<const DIGEST: bool>(&mut self, writer: &mut Writer, dict: Raw<'py>) -> Result<()> {
         self.object::<DIGEST>(writer, |entries| {
             dict.for_each_entry(|key, value| {
+                key.prefetch();
                 value.prefetch();
                 entries.push((key, value));
             });
