@@ -11,7 +11,7 @@ import threading
 import golden
 import pytest
 
-from canonid import MAX_DEPTH, canonical_json, digest_of, register
+from canonid import MAX_DEPTH, canonical_json, content_id, content_ids, dedup, digest_of, register
 
 
 @dataclasses.dataclass
@@ -170,3 +170,15 @@ def test_reduce_may_empty_what_is_being_read():
 def test_register_refuses_rules_that_cannot_work(cls, options):
     with pytest.raises((TypeError, ValueError)):
         register(cls, **options)
+
+
+@pytest.mark.parametrize(("base", "method"), [(dict, "items"), (list, "__iter__")])
+@pytest.mark.parametrize("exception", [KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("call", [content_id, content_ids, lambda rows: list(dedup(rows))])
+def test_an_interrupt_inside_an_override_is_passed_on(base, method, exception, call):
+    def interrupted(_):
+        raise exception
+
+    with pytest.raises(exception):
+        call([type("Slow", (base,), {method: interrupted})()])
+    assert call([base()])

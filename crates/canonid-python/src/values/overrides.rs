@@ -3,8 +3,8 @@
 
 use std::collections::HashSet;
 
-use canonid::{ErrorKind, Result};
-use pyo3::{intern, prelude::*};
+use canonid::{Error, ErrorKind};
+use pyo3::{exceptions::PyException, intern, prelude::*};
 
 use crate::cpython::{Builtin, Raw};
 
@@ -17,18 +17,21 @@ fn method_of(container: Raw) -> &'static str {
     if container.base() == Builtin::Dict { "items" } else { "__iter__" }
 }
 
-/// Runs the override, so it must not be called during a walk.
-pub fn check(container: &Bound<'_, PyAny>) -> Result<()> {
-    if shows_its_storage(container).unwrap_or(false) {
-        return Ok(());
+/// Runs the override, so it must not be called during a walk. One that fails is refused, but an
+/// exception such as KeyboardInterrupt says nothing about it and is passed on.
+pub fn refusal(container: &Bound<'_, PyAny>) -> PyResult<Option<Error>> {
+    match shows_its_storage(container) {
+        Ok(true) => return Ok(None),
+        Err(raised) if !raised.is_instance_of::<PyException>(container.py()) => return Err(raised),
+        _ => {}
     }
-    Err(ErrorKind::Unsupported(format!(
+    let problem = format!(
         "{} overrides {} to show something other than what it holds; convert it with dict() or list(), \
          or use digest_of",
         super::objects::type_name(container),
         method_of(container.into()),
-    ))
-    .into())
+    );
+    Ok(Some(ErrorKind::Unsupported(problem).into()))
 }
 
 fn shows_its_storage(container: &Bound<'_, PyAny>) -> PyResult<bool> {

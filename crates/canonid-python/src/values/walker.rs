@@ -128,7 +128,7 @@ impl<'py> Walker<'py> {
         let overriding = std::mem::take(&mut self.overriding);
         result?;
         for container in &overriding {
-            if let Err(error) = overrides::check(container) {
+            if let Some(error) = overrides::refusal(container).map_err(|raised| self.raise(raised))? {
                 self.culprit = Some((Raw::from(container).address(), error.clone()));
                 let located = self.measure(profile, root.into()).err();
                 self.culprit = None;
