@@ -188,3 +188,10 @@ def test_each_row_is_answered_as_it_arrives(cli):
 
 def test_names_cannot_control_the_terminal(cli):
     assert "\x1b" not in cli.error("id", cli.write("\x1b[2J.jsonl", [{"\x1b[2J": 1}]), "-k", "q")
+
+
+def test_a_path_with_half_an_emoji_selects_no_other_field(cli):
+    cli.write("a.jsonl", [{"\ud83d": 1, "\ufffd": 2, "😀": 3}])
+    for flag in ("--key", "--ignore"):
+        assert "lone surrogate" in cli.error("canon", "a.jsonl", flag, r'["\ud83d"]')
+    assert cli.lines("canon", "a.jsonl", "-k", r'["\ufffd"]', "-k", r'["\ud83d\ude00"]') == ["[2,3]"]

@@ -150,6 +150,12 @@ impl Error {
         self.under(Segment::Key(key.to_owned()))
     }
 
+    /// Records that the refused value lies under all of `path`.
+    #[cold]
+    pub fn under_path(self, path: &Path) -> Self {
+        path.0.iter().rev().cloned().fold(self, Self::under)
+    }
+
     /// Records which value of a batch was refused.
     #[cold]
     pub fn in_item(mut self, index: usize) -> Self {

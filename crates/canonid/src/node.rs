@@ -48,6 +48,12 @@ impl<'a> Node<'a> {
         Self(canonical)
     }
 
+    /// The value that `text` starts with, as when that is the rest of an array.
+    #[inline]
+    pub fn at_start_of(text: &'a [u8]) -> Self {
+        Self(&text[..value_length(text)])
+    }
+
     /// The canonical text.
     #[inline]
     pub const fn as_bytes(self) -> &'a [u8] {
@@ -158,7 +164,7 @@ impl<'a> Node<'a> {
 
 /// The length of the value that starts `text`.
 #[inline]
-pub(crate) fn value_length(text: &[u8]) -> usize {
+fn value_length(text: &[u8]) -> usize {
     match text.first() {
         Some(b'"') => string_end(text, 1),
         Some(b'[' | b'{') => container_length(text),

@@ -115,7 +115,7 @@ fn bare_key<'a>(text: &'a str, segments: &mut Vec<Segment>) -> Result<&'a str, &
 fn bracket<'a>(text: &'a str, segments: &mut Vec<Segment>) -> Result<&'a str, &'static str> {
     const EXPECTED: &str = "brackets hold an index, * or a key in double quotes";
     let length = if text.starts_with('"') {
-        crate::node::value_length(text.as_bytes())
+        Node::at_start_of(text.as_bytes()).as_bytes().len()
     } else {
         text.find(']').ok_or("a [ is not closed")?
     };
@@ -124,7 +124,8 @@ fn bracket<'a>(text: &'a str, segments: &mut Vec<Segment>) -> Result<&'a str, &'
         b"*" => Segment::Each,
         [b'"', ..] => {
             let literal = canonicalize_json(inside).map_err(|_| EXPECTED)?;
-            Segment::Key(Node::new(literal.as_bytes()).as_str().ok_or(EXPECTED)?.into_owned())
+            let key: Option<String> = Node::new(literal.as_bytes()).code_points().map(char::from_u32).collect();
+            Segment::Key(key.ok_or("a key with a lone surrogate cannot be named")?)
         }
         _ => Segment::Index(inside.parse().map_err(|_| EXPECTED)?),
     });

@@ -59,9 +59,7 @@ pub(crate) fn refuse_stand_ins(key: Node, paths: &[Path]) -> canonid::Result<()>
             check(value).map_err(|error| error.under_key(&name.as_str().unwrap_or_default()))
         })
     }
-    let check_at = |value, path: &Path| {
-        check(value).map_err(|error| path.0.iter().rev().cloned().fold(error, canonid::Error::under))
-    };
+    let check_at = |value, path| check(value).map_err(|error| error.under_path(path));
     let text = key.as_bytes();
     if !memchr::memchr_iter(b'<', text).any(|at| text[at + 1..].starts_with(STAND_IN.as_bytes())) {
         return Ok(());

@@ -118,8 +118,8 @@ impl Normalizer {
         let mut rest = key.as_bytes();
         while let Some(start) = memchr::memchr(b'"', rest) {
             self.out.extend_from_slice(&rest[..start]);
-            let literal;
-            (literal, rest) = rest[start..].split_at(literal_length(&rest[start..]));
+            let literal = Node::at_start_of(&rest[start..]).as_bytes();
+            rest = &rest[start + literal.len()..];
             if rest.first() == Some(&b':') {
                 self.out.extend_from_slice(literal);
             } else {
@@ -154,17 +154,6 @@ impl Normalizer {
         out.extend_from_slice(written.as_bytes());
         Ok(())
     }
-}
-
-fn literal_length(text: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += found + 2;
-        if text[at - 2] == b'"' {
-            return at - 1;
-        }
-    }
-    text.len()
 }
 
 /// Unescapes whole runs at a time, or gives up at an escape that prose does not have.

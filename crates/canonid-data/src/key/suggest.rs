@@ -21,7 +21,7 @@ pub(super) fn missing_key(path: &Path, missing: &Missing) -> canonid::Error {
         (_, Kind::Array, _) => "an array is here, so put [0] or [*] before the name".into(),
         _ => format!("the path leads into a value of type {}", parent.type_name()),
     };
-    missing.path.0.iter().rev().cloned().fold(invalid(format!("the key is missing; {advice}")), canonid::Error::under)
+    invalid(format!("the key is missing; {advice}")).under_path(&missing.path)
 }
 
 /// The path that was probably meant: with a slip mended, or with dots that are part of a name.
