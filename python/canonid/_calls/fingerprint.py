@@ -30,7 +30,7 @@ from .describe import (
     is_opaque,
 )
 from .native import MISSING, digest_of, is_credential
-from .ownership import Ownership, full_name, module_name
+from .ownership import Ownership, full_name, module_name, stored_name
 from .source import code_digest
 
 CACHED: "weakref.WeakKeyDictionary[Callable[..., Any], Scope]" = weakref.WeakKeyDictionary()
@@ -285,7 +285,7 @@ class Fingerprint(Describer):
         return ["module", label]
 
     def own_class(self, cls: type, scope: Scope, *, is_value: bool) -> object:
-        key = f"{module_name(cls)}:{cls.__qualname__}"
+        key = stored_name(cls)
         if is_value or key not in self.classes:
             self.classes[key] = cls
         label, is_new = self._label(cls, scope, full_name(cls))

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8
-_HEAP_TYPE = 1 << 9
+HEAP_TYPE = 1 << 9
 _CANONID = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
@@ -22,8 +22,17 @@ def module_name(named: Any) -> str:
     return "__main__" if name == "__mp_main__" else name
 
 
+def _qualified_name(named: Any) -> str:
+    return getattr(named, "__qualname__", None) or getattr(named, "__name__", "")
+
+
 def full_name(named: Any) -> str:
-    return f"{module_name(named)}.{getattr(named, '__qualname__', None) or getattr(named, '__name__', '')}"
+    return f"{module_name(named)}.{_qualified_name(named)}"
+
+
+def stored_name(cls: Any) -> str:
+    """The name by which a stored result refers to a class."""
+    return f"{module_name(cls)}:{_qualified_name(cls)}"
 
 
 def library_name(named: Any) -> str:
@@ -31,7 +40,7 @@ def library_name(named: Any) -> str:
     package = module_name(named).partition(".")[0]
     if package in sys.stdlib_module_names:
         package = package.lstrip("_")
-    return f"{package}.{getattr(named, '__qualname__', None) or getattr(named, '__name__', '')}"
+    return f"{package}.{_qualified_name(named)}"
 
 
 def find(namespace: Mapping[str, Any], qualname: str) -> Any:
@@ -84,7 +93,7 @@ class Ownership:
         return self.has_namespace(function.__globals__)
 
     def has_class(self, cls: type) -> bool:
-        if cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE:
+        if cls.__flags__ & (HEAP_TYPE | _IMMUTABLE_TYPE) != HEAP_TYPE:
             return False
         module = sys.modules.get(cls.__module__)
         if module is None or self.has_namespace(vars(module)):

@@ -17,7 +17,7 @@ from .describe import class_attribute, class_dict, instance_dict, is_declared, n
 from .errors import OutdatedResult
 from .fingerprint import Fingerprint
 from .native import MISSING, Watch
-from .ownership import find, full_name, module_name
+from .ownership import HEAP_TYPE, find, full_name, stored_name
 
 _BUILT_IN_BASES: dict[type, Callable[[Any], Any]] = {
     str: str.__str__,
@@ -176,7 +176,7 @@ def _is_struct(cls: type) -> bool:
 def _storage(cls: type) -> type:
     """The built-in type that holds an instance's content. OrderedDict has no `__new__` to be found by."""
     native = native_base(cls)
-    is_extended = any(base not in (native, object) and not base.__flags__ & 1 << 9 for base in cls.__mro__)
+    is_extended = any(base not in (native, object) and not base.__flags__ & HEAP_TYPE for base in cls.__mro__)
     is_extended |= any(base.__module__ == "collections" and base.__name__[0] != "U" for base in cls.__mro__[1:])
     return type if is_extended else native
 
@@ -190,7 +190,7 @@ def _type_name(hint: Any) -> str:
     if generic["origin"] is not None:
         origin = typing.Union if generic["origin"] is types.UnionType else generic["origin"]
         return f"{_type_name(origin)}[{','.join(map(_type_name, generic['args']))}]"
-    return f"{module_name(hint)}:{getattr(hint, '__qualname__', None) or getattr(hint, '__name__', '')}"
+    return stored_name(hint)
 
 
 def _split(arguments: str) -> list[str]:

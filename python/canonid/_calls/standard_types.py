@@ -45,15 +45,16 @@ def _defaultdict(items: dict[Any, Any], factory: str | None) -> "defaultdict[Any
 
 
 _BY_TEXT = (
-    *(
-        decimal.Decimal,
-        fractions.Fraction,
-        uuid.UUID,
-        pathlib.PosixPath,
-        pathlib.PurePosixPath,
-        pathlib.PureWindowsPath,
-    ),
-    *(ipaddress.IPv4Address, ipaddress.IPv6Address, ipaddress.IPv4Network, ipaddress.IPv6Network),
+    decimal.Decimal,
+    fractions.Fraction,
+    uuid.UUID,
+    pathlib.PosixPath,
+    pathlib.PurePosixPath,
+    pathlib.PureWindowsPath,
+    ipaddress.IPv4Address,
+    ipaddress.IPv6Address,
+    ipaddress.IPv4Network,
+    ipaddress.IPv6Network,
 )
 # For each type: its parts, and the value from those parts. Plain JSON holds most ints, floats and strings.
 _CODECS: dict[type, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {

@@ -168,7 +168,6 @@ impl<'a> Maker<'a> {
     fn number(&mut self, rules: Rules, is_integer: bool) -> Option<String> {
         let bounds = |keyword| rules.all(keyword).filter_map(Node::as_f64);
         let ends = |closed, open, pick: fn(f64, f64) -> f64| bounds(closed).chain(bounds(open)).reduce(pick);
-
         let step = bounds("multipleOf").next().or(is_integer.then_some(1.0));
         let span = step.map_or(1.0, |step| step * 10.0);
         let (low, high) =
