@@ -214,3 +214,61 @@ def test_no_finished_call_is_lost_to_repeated_kills(tmp_path):
         finished = seen
     assert len(set(finished.values())) > 6
     canonid.Store(tmp_path / "calls.db").close()
+
+
+def test_forking_while_other_threads_use_the_store(script):
+    source = """
+        import canonid, os, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        store, stop = canonid.Store(), threading.Event()
+        f = store.cached(lambda n: [n])
+
+        def keep_calling(n):
+            while not stop.is_set():
+                assert f(n := n + 2) == [n]
+
+        f("first")
+        threads = [threading.Thread(target=keep_calling, args=[n]) for n in range(2)]
+        [thread.start() for thread in threads]
+        for child in range(20):
+            if os.fork() == 0:
+                os._exit(f(f"child {child}") + f("first") != [f"child {child}", "first"])
+            assert os.wait()[1] == 0
+        stop.set()
+        [thread.join() for thread in threads]
+        [f(f"child {child}") for child in range(20)]
+        print(store.summary()["hits"])
+    """
+    assert script(source) == "40"
+
+
+def test_ctrl_c_ends_a_wait_and_a_call_and_frees_the_claim(tmp_path):
+    source = """
+        import canonid, signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        @canonid.Store().cached(ignore=["delay"])
+        def f(delay):
+            print("calling", flush=True)
+            time.sleep(delay)
+        try:
+            print("asking", flush=True)
+            f(600)
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+        f(0)
+    """
+    with _start(tmp_path, source) as owner:
+        assert [owner.stdout.readline() for _ in range(2)] == ["asking\n", "calling\n"]
+        with _start(tmp_path, source) as waiter:
+            try:
+                waiter.stdout.readline()
+                time.sleep(0.2)
+                waiter.send_signal(signal.SIGINT)
+                assert waiter.stdout.readline() == "interrupted\n"
+                owner.send_signal(signal.SIGINT)
+                outputs = [process.communicate(timeout=60)[0] for process in (owner, waiter)]
+            finally:
+                owner.kill()
+                waiter.kill()
+    assert (owner.returncode, waiter.returncode) == (0, 0)
+    assert sorted("".join(outputs).split()) == ["calling", "interrupted"]

@@ -170,3 +170,20 @@ def test_the_fixtures_give_each_test_its_own_run(tmp_path, llm):
     statuses = dict(database.execute("SELECT name, exit_status FROM runs WHERE mode = 'replay'"))
     database.close()
     assert statuses == {"test_app.py::test_first": 0, "test_app.py::test_second": 0, "test_app.py::test_swallows": 1}
+
+
+def test_a_forked_child_uses_the_proxy_and_leaves_the_block_without_stopping_it(script, llm):
+    source = """
+        import canonid, openai, os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        def chat():
+            return openai.OpenAI().chat.completions.create(model="m", messages=[]).choices[0].message.content
+
+        with canonid.Store() as store, store.proxy():
+            if os.fork():
+                assert os.wait()[1] == 0
+            print(chat(), flush=True)
+    """
+    assert script(source) == script(source) == "answer 1\nanswer 2"
+    assert llm.calls == 2

@@ -283,3 +283,25 @@ def test_a_damaged_entry_is_an_error_and_stays(path, body, fix_checksum):
     for _ in range(2):
         with pytest.raises(canonid.StoreError, match="damaged"):
             _ask(path, "cache")
+
+
+def test_on_a_full_disk_the_result_is_in_the_error_and_the_store_stays_whole(script):
+    source = """
+        import canonid, resource, sys
+        store = canonid.Store()
+        f = store.cached(lambda size: "x" * size)
+        if sys.argv[1] == "full":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        for size in (1, 400_000, 2):
+            try:
+                print(len(f(size)))
+            except canonid.UnstorableResult as error:
+                print("unstored", len(error.result))
+        print("hits", store.summary()["hits"])
+        try:
+            store.close()
+        except canonid.StoreError as error:
+            print("unfinished" in str(error))
+    """
+    assert script(source, "full").splitlines() == ["1", "unstored 400000", "2", "hits 0", "True"]
+    assert script(source, "free").splitlines() == ["1", "400000", "2", "hits 2"]
