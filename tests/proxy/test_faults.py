@@ -130,6 +130,23 @@ def test_a_hung_upstream_is_given_up_after_its_client_has_left(work, llm):
     assert work.outcomes("run-1") == ["failed", "called"]
 
 
+def test_a_client_that_leaves_while_another_makes_its_call_is_logged(work, llm):
+    release = threading.Event()
+    llm.script.append(lambda request: release.wait(60) and request.answer())
+    with work.serve(repeats="same") as proxy:
+        owner = proxy.open(chat_body())
+        wait_until(lambda: llm.calls == 1)
+        waiter = proxy.open(chat_body())
+        assert proxy.ask("another").text == "answer 2"
+        time.sleep(0.2)
+        waiter.close()
+        wait_until(lambda: "failed" in work.outcomes("run-1"))
+        release.set()
+        with owner.getresponse() as response:
+            assert b"answer 1" in response.read()
+    assert (work.outcomes("run-1"), llm.calls) == (["called", "failed", "called"], 2)
+
+
 def test_an_upstream_that_is_down_gives_502_with_the_cause(work):
     with MockLLM() as gone:
         work.env.update(gone.upstreams)

@@ -35,7 +35,7 @@ class Proxy(Inert):
     def __enter__(self) -> "Proxy":
         if self._server is not None:
             raise StoreError("the proxy is running already")
-        self._hits_before = self._run.summary()["hits"]
+        self._before = self._run.summary()
         self._server = native.Server(self._run, *self._options)
         self.env = self._server.env
         self._outer_env = {variable: os.environ.get(variable) for variable in self.env}
@@ -51,7 +51,7 @@ class Proxy(Inert):
                 os.environ.pop(variable, None)
             else:
                 os.environ[variable] = value
-        requests, misses, errors = server.stop(wait=kind is not KeyboardInterrupt)
+        requests, is_nested, misses, errors = server.stop(wait=kind is not KeyboardInterrupt)
         if kind is not None:
             return
         # The program may have swallowed the answers that told it so.
@@ -59,11 +59,17 @@ class Proxy(Inert):
             raise StoreError(_first_of(errors))
         if misses:
             raise ReplayMiss(_first_of(misses))
-        if self._run.mode == "replay" and not requests and self._run.summary()["hits"] == self._hits_before:
+        if is_nested:
+            if missed := self._added("missed"):
+                raise ReplayMiss(f"{missed} of the run's requests had no recording; record them in cache mode")
+        elif self._run.mode == "replay" and not requests and not self._added("hits"):
             raise ReplayMiss(
                 "the replay saw no call; a client that was made before the block, or with its own base_url, "
                 "bypasses the proxy"
             )
+
+    def _added(self, total: str) -> int:
+        return self._run.summary()[total] - self._before[total]
 
 
 def _first_of(problems: list[str]) -> str:

@@ -100,13 +100,14 @@ impl Session {
         if summary.stubbed > 0 {
             note(format_args!("the stub made up {}", counted(summary.stubbed, "answer")));
         }
-        if summary.requests() == 0 {
+        let is_bypassed = summary.requests() == 0 && !report.is_nested;
+        if is_bypassed {
             note("no call came through the proxy; a base_url that is set in the program bypasses it");
         }
         if summary.missed > 0 {
             note(format_args!("{} found no recording, so the run fails", counted(summary.missed, "request")));
         }
-        let has_failed = summary.missed > 0 || (run.mode() == Mode::Replay && summary.requests() == 0);
+        let has_failed = summary.missed > 0 || (run.mode() == Mode::Replay && is_bypassed);
         Ok(match status {
             0 if !report.errors.is_empty() => crate::FAILURE,
             0 => has_failed.into(),

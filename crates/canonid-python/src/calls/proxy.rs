@@ -39,14 +39,14 @@ impl Server {
     }
 
     /// Waits for the calls in flight, which are paid for, unless it is interrupted. Returns the
-    /// number of requests, the replay misses and the store's errors.
-    fn stop(&mut self, py: Python<'_>, wait: bool) -> PyResult<(u64, Vec<String>, Vec<String>)> {
+    /// number of requests, whether another proxy took some, the replay misses and the store's errors.
+    fn stop(&mut self, py: Python<'_>, wait: bool) -> PyResult<(u64, bool, Vec<String>, Vec<String>)> {
         let (proxy, mut signals) = (self.proxy.take(), Ok(()));
         let keep_waiting = || {
             signals = Python::attach(|py| py.check_signals());
             wait && signals.is_ok()
         };
         let report = py.detach(|| proxy.map(|proxy| proxy.stop(keep_waiting))).unwrap_or_default();
-        signals.map(|()| (report.requests, report.misses, report.errors))
+        signals.map(|()| (report.requests, report.is_nested, report.misses, report.errors))
     }
 }

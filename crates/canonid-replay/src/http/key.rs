@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::{
     Policy,
+    base::Base,
     body::{self, Opaque, Part},
     headers::{self, Role},
     with_json,
@@ -18,6 +19,10 @@ use crate::{
     Kind, Request,
     secrets::{Secrets, fingerprint, is_credential},
 };
+
+/// Parameters of a query that are known to hold no secret.
+pub(super) const READABLE_PARAMETERS: [&str; 8] =
+    ["after", "alt", "api-version", "before", "beta", "limit", "order", "stream"];
 
 /// What the user has declared volatile.
 #[derive(Clone, Debug, Default)]
@@ -68,14 +73,26 @@ struct Envelope<'a> {
     method: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     parts: Option<BTreeMap<String, Vec<Part>>>,
-    path: &'a str,
-    query: BTreeMap<&'a str, Vec<Option<String>>>,
+    path: String,
+    query: BTreeMap<String, Vec<Option<String>>>,
     upstream: String,
 }
 
 /// Works out a request's key from its full upstream URL, headers and body. It does no I/O, and
 /// accepts any input: a body that is not well formed counts by its bytes.
 pub fn request_key(method: &Method, url: &Url, headers: &HeaderMap, body: &Bytes, ignore: &Ignore) -> Keyed {
+    request_key_under(&Base::default(), method, url, headers, body, ignore)
+}
+
+/// The same for a URL under an upstream's base.
+pub(crate) fn request_key_under(
+    base: &Base,
+    method: &Method,
+    url: &Url,
+    headers: &HeaderMap,
+    body: &Bytes,
+    ignore: &Ignore,
+) -> Keyed {
     let mut secrets = Secrets::default();
     secrets.add(url.password().unwrap_or(url.username()).as_bytes());
     let mut envelope = Envelope {
@@ -83,10 +100,11 @@ pub fn request_key(method: &Method, url: &Url, headers: &HeaderMap, body: &Bytes
         headers: keyed_headers(headers, &ignore.headers, &mut secrets),
         method: method.as_str(),
         parts: None,
-        path: url.path(),
+        path: base.keyed_path(url.path()),
         query: keyed_query(url.query().unwrap_or_default(), &mut secrets),
         upstream: url.origin().ascii_serialization(),
     };
+    base.hide_query(&mut envelope.query);
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let boundary = content_type.and_then(|value| multer::parse_boundary(value).ok());
     envelope.parts = boundary.and_then(|boundary| body::parts(body, &boundary, &mut secrets));
@@ -120,7 +138,10 @@ pub fn request_key(method: &Method, url: &Url, headers: &HeaderMap, body: &Bytes
         Node::new(&whole).without(&ignore.paths, &mut found, &mut text);
     }
     let text = String::from_utf8(text).expect("canonical text is UTF-8");
-    let request = Request { kind: Kind::Http, name: format!("{method} {}", url.path()), text };
+    let request = Request { kind: Kind::Http, name: base.name(method.as_str(), url.path()), text };
+    // Only now, since these are struck out of the answer and not of the body.
+    base.add_echoes(url.path(), &mut secrets);
+    secrets.suspect(url.username());
     Keyed { request, policy, ignored: found.chunks(2).map(|pair| pair.contains(&true)).collect(), secrets }
 }
 
@@ -145,10 +166,8 @@ fn keyed_headers<'a>(headers: &'a HeaderMap, ignored: &[String], secrets: &mut S
 }
 
 /// Values stay percent-encoded, since decoding could merge two of them.
-fn keyed_query<'a>(query: &'a str, secrets: &mut Secrets) -> BTreeMap<&'a str, Vec<Option<String>>> {
-    /// Parameters that are known to hold no secret.
-    const READABLE: [&str; 8] = ["after", "alt", "api-version", "before", "beta", "limit", "order", "stream"];
-    let mut keyed = BTreeMap::<_, Vec<_>>::new();
+fn keyed_query(query: &str, secrets: &mut Secrets) -> BTreeMap<String, Vec<Option<String>>> {
+    let mut keyed = BTreeMap::<String, Vec<_>>::new();
     for pair in query.split('&') {
         let Some((plain_name, plain_value)) = form_urlencoded::parse(pair.as_bytes()).next() else { continue };
         let (name, value) = pair.split_once('=').map_or((pair, None), |(name, value)| (name, Some(value)));
@@ -156,9 +175,10 @@ fn keyed_query<'a>(query: &'a str, secrets: &mut Secrets) -> BTreeMap<&'a str, V
             secrets.add(plain_value.as_bytes());
             secrets.add(value.unwrap_or_default().as_bytes());
         } else {
-            let keep =
-                |value: &str| if READABLE.contains(&name) { value.into() } else { fingerprint(value.as_bytes()) };
-            keyed.entry(name).or_default().push(value.map(keep));
+            let keep = |value: &str| {
+                if READABLE_PARAMETERS.contains(&name) { value.into() } else { fingerprint(value.as_bytes()) }
+            };
+            keyed.entry(name.into()).or_default().push(value.map(keep));
         }
     }
     keyed

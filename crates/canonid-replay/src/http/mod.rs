@@ -1,5 +1,6 @@
 //! What HTTP requests and answers mean, as pure functions.
 
+pub(crate) mod base;
 pub(crate) mod body;
 pub(crate) mod events;
 pub(crate) mod headers;
@@ -9,6 +10,7 @@ pub(crate) mod success;
 
 pub use bytes::Bytes;
 pub use hyper::{HeaderMap, Method};
+pub(crate) use key::request_key_under;
 pub use key::{Ignore, Keyed, request_key};
 pub use policy::Policy;
 pub use reqwest::Url;

@@ -1,7 +1,7 @@
 //! One call to an upstream. It runs apart from the client's connection, so that a call which has
 //! been paid for is stored even if the client hangs up.
 
-use std::{borrow::Cow, io, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use hyper::{
@@ -148,7 +148,11 @@ impl Exchange {
         client: &mut Client,
         tell_is_stream: watch::Sender<bool>,
     ) -> Result<(), String> {
-        let mut response = request?.send().await.map_err(describe)?;
+        let (sender, request) = request?.build_split();
+        let request = request.map_err(describe)?;
+        // A login in the base URL has become this header by now.
+        self.keyed.secrets.add(request.headers().get(AUTHORIZATION).map_or(&[], HeaderValue::as_bytes));
+        let mut response = sender.execute(request).await.map_err(describe)?;
         let (answer, mut head) = (&mut transfer.answer, Response::new(()));
         (answer.status, answer.headers) = (response.status().as_u16(), headers::stored(response.headers()));
         (*head.status_mut(), *head.headers_mut()) = (response.status(), response.headers().clone());
@@ -210,10 +214,7 @@ impl Exchange {
             // Such an answer may hand out a credential.
             let _ = with_json(&answer.body, |json| scrub(json, secrets, &mut Vec::new()));
         }
-        if let Cow::Owned(masked) = secrets.mask_answer(&answer.body, is_success) {
-            answer.body = masked;
-        }
-        answer.headers = String::from_utf8_lossy(&secrets.mask_answer(answer.headers.as_bytes(), is_success)).into();
+        secrets.mask_answer(&mut answer, is_success);
         self.shared.note_error(match self.claim {
             Some(claim) => claim.settle(&self.keyed.request, outcome, &answer),
             None => self.shared.run.log(&self.keyed.request, self.ticket.sample, outcome, &answer),

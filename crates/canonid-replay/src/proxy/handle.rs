@@ -11,18 +11,17 @@ use hyper::{
     header::{EXPECT, HOST, ORIGIN},
     http::request::Parts,
 };
-use reqwest::Url;
 use tokio::{task::block_in_place, time};
 
 use super::{
     Shared,
     forward::Exchange,
+    nesting,
     reply::{self, Reply},
-    upstream::Upstream,
 };
 use crate::{
-    Answer, Mode, Outcome, Repeats, Request, Result, Step,
-    http::{Keyed, Policy, request_key},
+    Answer, Claim, Mode, Outcome, Repeats, Request, Result, Step,
+    http::{Keyed, Policy, request_key_under},
     samples::{Ticket, Undelivered},
     store::lock,
     stub,
@@ -32,26 +31,36 @@ use crate::{
 const LARGE_BODY: usize = 256 << 10;
 /// How long a refused body is read and dropped, so that its sender gets to see the refusal.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+const MAX_QUESTION_BYTES: usize = 4096;
 const MADE_UP_TOKEN: &str = r#"{"access_token":"canonid-needs-no-key","expires_in":3600,"token_type":"Bearer"}"#;
 
 pub(super) async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Reply {
     let (head, body) = request.into_parts();
-    let (upstream, url) = match route(&shared, &head) {
-        Ok(route) => route,
-        Err((status, message)) => return reply::error(status, message),
+    let (variable, path) = match admit(&shared, &head) {
+        Ok(rest) => first_segment(rest),
+        Err(reason) => return reply::error(StatusCode::FORBIDDEN, reason),
     };
+    if variable == nesting::SEGMENT {
+        return nesting::answer(&shared, &read_body(&head, body, MAX_QUESTION_BYTES).await.unwrap_or_default());
+    }
+    let route = shared.upstream(variable).and_then(|upstream| Some((upstream, upstream.url(path, head.uri.query())?)));
+    let Some((upstream, url)) = route else {
+        return reply::error(StatusCode::NOT_FOUND, "the path is under no upstream; add one with --upstream");
+    };
+    let base = upstream.base.narrowed(url.path(), shared.upstreams.iter().map(|other| &other.base));
+    let keyed = |body: &Bytes| request_key_under(base, &head.method, &url, &head.headers, body, &shared.ignore);
     lock(&shared.report).requests += 1;
     let body = match read_body(&head, body, shared.options.max_body).await {
         Ok(body) => body,
         Err((status, message)) => {
-            let request = request_key(&head.method, &url, &head.headers, &Bytes::new(), &shared.ignore).request;
+            let request = keyed(&Bytes::new()).request;
             let answer = Answer { status: status.as_u16(), ..Answer::default() };
             shared.note_error(block_in_place(|| shared.run.log(&request, 0, Outcome::Undigested, &answer)));
             return reply::error(status, message);
         }
     };
     let identify = || {
-        let keyed = request_key(&head.method, &url, &head.headers, &body, &shared.ignore);
+        let keyed = keyed(&body);
         (keyed.request.key(), keyed)
     };
     let (key, keyed) = if body.len() < LARGE_BODY { identify() } else { block_in_place(identify) };
@@ -77,25 +86,19 @@ pub(super) async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming
     reply
 }
 
-type Refusal = (StatusCode, String);
-
-/// Admits only clients on this machine that were given the URL.
-fn route<'a>(shared: &'a Shared, head: &Parts) -> Result<(&'a Upstream, Url), Refusal> {
+/// Admits only clients on this machine that were given the URL, and returns the path after its secret.
+fn admit<'a>(shared: &Shared, head: &'a Parts) -> Result<&'a str, &'static str> {
     let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()?.rsplit_once(':'));
     let is_ours = matches!(host, Some(("127.0.0.1" | "localhost", port)) if port.parse() == Ok(shared.port));
     if !is_ours || head.headers.contains_key(ORIGIN) || head.uri.authority().is_some() {
-        return Err((StatusCode::FORBIDDEN, "the proxy refuses another Host, and any Origin".into()));
+        return Err("the proxy refuses another Host, and any Origin");
     }
     let (secret, rest) = first_segment(head.uri.path());
     // Comparing hashes takes no time that depends on the secret.
     if Id::sha256(secret.as_bytes()) != shared.secret_hash {
-        return Err((StatusCode::FORBIDDEN, "the URL lacks this proxy's secret; use the base URL as given".into()));
+        return Err("the URL lacks this proxy's secret; use the base URL as given");
     }
-    let (variable, path) = first_segment(rest);
-    let upstream = shared.upstreams.iter().find(|upstream| upstream.variable == variable);
-    upstream
-        .and_then(|upstream| Some((upstream, upstream.url(path, head.uri.query())?)))
-        .ok_or_else(|| (StatusCode::NOT_FOUND, "the path is under no upstream; add one with --upstream".into()))
+    Ok(rest)
 }
 
 fn first_segment(path: &str) -> (&str, &str) {
@@ -103,7 +106,7 @@ fn first_segment(path: &str) -> (&str, &str) {
     path.split_at(path.find('/').unwrap_or(path.len()))
 }
 
-async fn read_body(head: &Parts, mut body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+async fn read_body(head: &Parts, mut body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, String)> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut bytes = Vec::with_capacity(if declared <= limit { declared } else { 0 });
     while declared.max(bytes.len()) <= limit {
@@ -121,7 +124,22 @@ async fn read_body(head: &Parts, mut body: Incoming, limit: usize) -> Result<Byt
 
 enum Decision {
     Reply(Reply),
-    Call(Option<crate::Claim>),
+    Call(Option<Claim>),
+}
+
+/// Logs a request whose client hangs up while another makes its call, since the server then drops it.
+struct Waiting<'a> {
+    shared: &'a Shared,
+    request: &'a Request,
+    sample: u32,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.shared.run.log(self.request, self.sample, Outcome::Failed, &Answer::default()) {
+            self.shared.note_problem(error.to_string());
+        }
+    }
 }
 
 async fn decide(shared: &Shared, key: Id, keyed: &Keyed, sample: u32) -> Result<Decision> {
@@ -138,7 +156,11 @@ async fn decide(shared: &Shared, key: Id, keyed: &Keyed, sample: u32) -> Result<
             Step::Hit(answer) => break reply::mark(reply::from_answer(answer), Outcome::Hit),
             Step::Call(claim) => return Ok(Decision::Call(Some(claim))),
             Step::Absent => break block_in_place(|| answer_absent(shared, &keyed.request, sample))?,
-            Step::Busy => time::sleep(Step::pause(times)).await,
+            Step::Busy => {
+                let waiting = Waiting { shared, request: &keyed.request, sample };
+                time::sleep(Step::pause(times)).await;
+                std::mem::forget(waiting);
+            }
         }
         times += 1;
     }))

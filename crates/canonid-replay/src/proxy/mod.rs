@@ -2,8 +2,8 @@
 
 mod forward;
 mod handle;
+mod nesting;
 mod reply;
-
 mod upstream;
 
 use std::{
@@ -18,7 +18,7 @@ use std::{
 use canonid::{Id, Path};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-
+use nesting::Terms;
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::{self, Runtime},
@@ -31,7 +31,7 @@ use upstream::{Upstream, VENDORS};
 pub use crate::Repeats;
 use crate::{
     Error, Result, Run,
-    http::Ignore,
+    http::{Ignore, base::Base},
     store::{generation, lock},
 };
 
@@ -41,6 +41,8 @@ pub const MAX_BODY_BYTES: usize = 640 << 20;
 pub const LINGER: Duration = Duration::from_secs(600);
 /// How many messages of each kind a report keeps.
 const KEPT_MESSAGES: usize = 1000;
+/// The length of the secret in the proxy's URL.
+const SECRET_DIGITS: usize = 32;
 const PLACEHOLDER_KEY: &str = "canonid-needs-no-key";
 
 /// A proxy's settings.
@@ -86,7 +88,7 @@ impl Options {
         if self.ignore.iter().any(|path| path.0.is_empty()) {
             return Err(Error::Invalid("ignoring $ would give every request one key; name a path in it".into()));
         }
-        Upstream::all(&self.upstreams, false).map(drop)
+        upstream::base_urls(&self.upstreams).map(drop)
     }
 }
 
@@ -101,6 +103,8 @@ pub struct Report {
     pub errors: Vec<String>,
     /// The ignored paths that no request had.
     pub unused_ignores: Vec<Path>,
+    /// Whether another proxy, around this one or inside it, answers for one of its upstreams.
+    pub is_nested: bool,
 }
 
 struct Shared {
@@ -110,13 +114,16 @@ struct Shared {
     upstreams: Vec<Upstream>,
     port: u16,
     secret_hash: Id,
-
     report: Mutex<Report>,
     /// Each call in flight holds a receiver.
     abandon: watch::Sender<bool>,
 }
 
 impl Shared {
+    fn upstream(&self, variable: &str) -> Option<&Upstream> {
+        self.upstreams.iter().find(|upstream| upstream.variable == variable)
+    }
+
     fn note_miss(&self, message: &str) {
         let misses = &mut lock(&self.report).misses;
         if misses.len() < KEPT_MESSAGES {
@@ -156,27 +163,29 @@ pub struct Proxy {
 
 impl Proxy {
     /// Starts to listen.
-    pub fn start(run: Run, options: Options) -> Result<Self> {
+    pub fn start(run: Run, mut options: Options) -> Result<Self> {
         options.check()?;
-        let upstreams = Upstream::all(&options.upstreams, run.mode().calls_out())?;
         let workers = thread::available_parallelism().map_or(1, usize::from).min(4);
         let runtime = runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+        let unused_ignores = options.ignore.clone();
+        let (upstreams, mut env) = runtime.block_on(choose_upstreams(&run, &mut options))?;
+        let report = Report { unused_ignores, is_nested: !env.is_empty(), ..Report::default() };
+        Base::hide_in(run.store(), upstreams.iter().map(|upstream| &upstream.base).collect())?;
         let listener = runtime
             .block_on(async { listen(options.port) })
             .map_err(|error| Error::Invalid(format!("cannot listen on port {} of 127.0.0.1: {error}", options.port)))?;
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-        let (port, secret) = (listener.local_addr()?.port(), format!("{:.32}", Id::from_bytes(random)));
-        let env = client_env(&upstreams, &format!("http://127.0.0.1:{port}/{secret}"), run.mode().calls_out());
+        let (port, secret) = (listener.local_addr()?.port(), format!("{:.SECRET_DIGITS$}", Id::from_bytes(random)));
+        env.extend(client_env(&upstreams, &format!("http://127.0.0.1:{port}/{secret}"), run.mode().calls_out()));
         let shared = Arc::new(Shared {
             run,
             ignore: Ignore::new(&options.ignore, &options.ignore_headers),
-            report: Mutex::new(Report { unused_ignores: options.ignore.clone(), ..Report::default() }),
+            report: Mutex::new(report),
             options,
             upstreams,
             port,
             secret_hash: Id::sha256(secret.as_bytes()),
-
             abandon: watch::Sender::new(false),
         });
         let server = runtime.spawn(serve(listener, shared.clone()));
@@ -224,6 +233,30 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.shut_down(|| false);
     }
+}
+
+/// The upstreams to answer for, and the variables that are left to a proxy around this one.
+async fn choose_upstreams(run: &Run, options: &mut Options) -> Result<(Vec<Upstream>, Vec<(String, String)>)> {
+    let (mut upstreams, mut left, own) = (Vec::new(), Vec::new(), options.clone());
+    for (variable, mut base_url) in upstream::base_urls(&own.upstreams)? {
+        match nesting::ask(&base_url, run, &own).await {
+            Some(Terms::Leave) => {
+                left.push((variable, base_url.into()));
+                continue;
+            }
+            Some(Terms::TakeOver { url, repeats, ignore, ignore_headers }) => {
+                base_url = upstream::parse(&variable, &url)?;
+                options.ignore.extend(ignore.iter().filter_map(|path| path.parse().ok()));
+                options.ignore_headers.extend(ignore_headers);
+                if repeats == Repeats::Same {
+                    options.repeats = repeats;
+                }
+            }
+            None => {}
+        }
+        upstreams.push(Upstream::new(variable, base_url, run.mode().calls_out()));
+    }
+    Ok((upstreams, left))
 }
 
 fn listen(port: u16) -> io::Result<TcpListener> {

@@ -5,7 +5,10 @@ use std::{env, error::Error as _, net::IpAddr, time::Duration};
 use canonid::Quoted;
 use reqwest::{Client, Url, redirect};
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    http::base::{Base, is_under},
+};
 
 /// Each SDK's variable, its default, and the variable that holds its key.
 pub(super) const VENDORS: [(&str, &str, &str); 2] = [
@@ -16,52 +19,60 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Upstream {
     pub variable: String,
-    base: Url,
+    pub base_url: Url,
+    pub base: Base,
     /// An error here matters only once a request needs it. Modes that never call out have none.
     pub client: Result<Client, String>,
 }
 
-impl Upstream {
-    /// The named upstreams, and the vendors' unless they are among them.
-    pub fn all(named: &[(String, String)], calls_out: bool) -> Result<Vec<Self>> {
-        let from_environment = VENDORS.map(|(variable, default, _)| {
-            let url = env::var(variable).ok().filter(|url| !url.trim().is_empty());
-            (variable.to_owned(), url.unwrap_or_else(|| default.into()))
-        });
-        let mut upstreams = Vec::<Self>::new();
-        for (variable, url) in named.iter().rev().chain(&from_environment) {
-            if upstreams.iter().all(|upstream| upstream.variable != *variable) {
-                upstreams.insert(0, Self::new(variable, url, calls_out)?);
-            }
+/// The variables and base URLs of the named upstreams, and of the vendors' unless they are among them.
+pub(super) fn base_urls(named: &[(String, String)]) -> Result<Vec<(String, Url)>> {
+    let from_environment = VENDORS.map(|(variable, default, _)| {
+        let url = env::var(variable).ok().filter(|url| !url.trim().is_empty());
+        (variable.to_owned(), url.unwrap_or_else(|| default.into()))
+    });
+    let mut urls = Vec::<(String, Url)>::new();
+    for (variable, url) in named.iter().rev().chain(&from_environment) {
+        if urls.iter().all(|(earlier, _)| earlier != variable) {
+            urls.insert(0, (variable.clone(), parse(variable, url)?));
         }
-        Ok(upstreams)
     }
+    Ok(urls)
+}
 
-    fn new(variable: &str, url: &str, calls_out: bool) -> Result<Self> {
-        let is_name = variable.starts_with(|first: char| !first.is_ascii_digit())
-            && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        // Neither is shown unless it is a name, since a URL may hold a credential.
-        if !is_name {
-            return Err(Error::Invalid("an upstream is VARIABLE=URL, with letters, digits and _ in the name".into()));
-        }
-        let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            Error::Invalid(format!("the upstream {} must be an http:// or https:// URL", Quoted::short(variable)))
-        })?;
-        let client = if calls_out { client(&base).map_err(describe) } else { Err("this mode makes no calls".into()) };
-        Ok(Self { variable: variable.into(), base, client })
+pub(super) fn is_name(variable: &str) -> bool {
+    variable.starts_with(|first: char| !first.is_ascii_digit())
+        && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+pub(super) fn parse(variable: &str, url: &str) -> Result<Url> {
+    // Neither is shown unless it is a name, since a URL may hold a credential.
+    if !is_name(variable) {
+        return Err(Error::Invalid("an upstream is VARIABLE=URL, with letters, digits and _ in the name".into()));
+    }
+    Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        Error::Invalid(format!("the upstream {} must be an http:// or https:// URL", Quoted::short(variable)))
+    })
+}
+
+impl Upstream {
+    pub fn new(variable: String, base_url: Url, calls_out: bool) -> Self {
+        let client =
+            if calls_out { client(&base_url).map_err(describe) } else { Err("this mode makes no calls".into()) };
+        Self { variable, base: Base::of(&base_url), base_url, client }
     }
 
     /// The URL for a path under the base, unless the path climbs out of it.
     pub fn url(&self, path: &str, query: Option<&str>) -> Option<Url> {
-        let (mut url, base) = (self.base.clone(), self.base.path().trim_end_matches('/'));
+        let (mut url, base) = (self.base_url.clone(), self.base_url.path().trim_end_matches('/'));
         url.set_path(&format!("{base}{path}"));
-        let queries: Vec<_> = self.base.query().into_iter().chain(query).collect();
+        let queries: Vec<_> = self.base_url.query().into_iter().chain(query).collect();
         url.set_query((!queries.is_empty()).then(|| queries.join("&")).as_deref());
-        url.path().strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')).then_some(url)
+        is_under(url.path(), base).then_some(url)
     }
 }
 
-fn client(base: &Url) -> reqwest::Result<Client> {
+pub(super) fn client(base: &Url) -> reqwest::Result<Client> {
     // This fails only if the program has chosen a provider already.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

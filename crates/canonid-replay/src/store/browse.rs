@@ -131,8 +131,7 @@ impl Store {
                 Ok(Pruned { runs: runs.len(), calls: calls as usize })
             })?;
             if !is_dry_run {
-                // Rewriting the file also wipes what was removed.
-                sql.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+                session.wipe_free_space()?;
             }
             Ok(pruned)
         })

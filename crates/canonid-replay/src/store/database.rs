@@ -112,6 +112,11 @@ impl Session {
         }
         Ok(Self { sql, locks, journals: HashMap::new() })
     }
+
+    /// Writes the file anew, so that it shrinks and keeps no trace of what was removed.
+    pub(super) fn wipe_free_space(&self) -> Result<()> {
+        Ok(self.sql.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
 }
 
 /// Fails unless the file is empty, or a store that this version can use.
