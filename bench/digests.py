@@ -110,7 +110,25 @@ def request_rows() -> Iterator[list[object]]:
 
 def array_rows() -> Iterator[list[object]]:
     array = np.random.default_rng(0).random((5000, 2500))
-    for name, view in {"C order": array, "transposed": array.T}.items():
+    octets = array.view(np.uint8)
+    views = {
+        "C order": array,
+        "transposed": array.T,
+        "transposed, bytes": octets.T,
+        "transposed, 4096 columns": array.reshape(-1)[: 3000 * 4096].reshape(-1, 4096).T,
+        "transposed, 100 columns": array.reshape(-1, 100).T,
+        "Fortran order, 3 axes": array.reshape(250, 250, -1).T,
+        "rows reversed": array[::-1],
+        "every other column": array[:, ::2],
+        "every other byte": octets[:, ::2],
+        "3 of 4 columns": array.reshape(-1, 4)[:, :3],
+        "image, channels first": octets.reshape(5000, -1, 4).transpose(2, 0, 1),
+        "image, channels last": octets.reshape(4, 5000, -1).transpose(1, 2, 0),
+        "image, channels reversed": octets.reshape(5000, -1, 4)[..., ::-1],
+        "a broadcast column of bytes": np.broadcast_to(octets[:, :1], octets.shape),
+        "a broadcast column of float32": np.broadcast_to(array.view(np.float32)[:, :1], (5000, 5000)),
+    }
+    for name, view in views.items():
         runners = {
             "ours": partial(canonid.digest_of, view),
             "hashlib": lambda view=view: sha256(np.ascontiguousarray(view)).hexdigest(),
@@ -124,7 +142,9 @@ def array_rows() -> Iterator[list[object]]:
 def main() -> None:
     header = ["Request", "Bytes", "`digest_of`, ns", "Against joblib", "Against dask", "Against pickle and SHA-256"]
     print_table("Digests of chat requests", header, request_rows())
-    print_table("Digest of a 100 MB array", ["Layout", "`digest_of`, ms", "hashlib, ms", "Speed"], array_rows())
+    print_table(
+        "Digest of a view of a 100 MB array", ["Layout", "`digest_of`, ms", "hashlib, ms", "Speed"], array_rows()
+    )
 
 
 if __name__ == "__main__":

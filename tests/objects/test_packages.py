@@ -89,6 +89,10 @@ def test_cached_hashes_do_not_count():
         assert digest_of(used) == digest_of(cls("a")) != digest_of(cls("b"))
 
 
+def spelling(content):
+    return content.hex() if len(content) <= 64 else sha256(content).hexdigest()
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_view_equals_its_copy(seed):
     rng = random.Random(seed)
@@ -96,9 +100,44 @@ def test_any_view_equals_its_copy(seed):
     array = np.random.default_rng(seed).integers(99, size=shape).astype(rng.choice(["u1", ">i2", "f4", "c16", "U3"]))
     view = array[tuple(slice(None, None, rng.choice([1, 1, -1, 2, -3])) for _ in shape)]
     view = view.transpose(rng.sample(range(len(shape)), len(shape)))
-    content = view.tobytes()
     assert canonical_json(view) == canonical_json(view.copy())
-    assert (content.hex() if len(content) <= 64 else sha256(content).hexdigest()) in canonical_json(view)
+    assert spelling(view.tobytes()) in canonical_json(view)
+
+
+VIEWS = {
+    "transposed": lambda flat: flat.reshape(1201, -1).T,
+    "three long rows": lambda flat: flat.reshape(-1, 3).T,
+    "three columns": lambda flat: flat.reshape(3, -1).T,
+    "Fortran order": lambda flat: flat.reshape(1201, 7, 3, -1).T,
+    "backwards": lambda flat: flat.reshape(1201, 21, -1)[::-1, ::2, ::-1].transpose(1, 2, 0),
+    "short runs": lambda flat: flat.reshape(-1, 7)[:, 2:5],
+    "long runs": lambda flat: flat.reshape(21, -1)[::-2, 1:],
+    "broadcast": lambda flat: np.broadcast_to(flat[:2002].reshape(1001, 1, 2), (3, 1001, 100, 2)),
+    "a broadcast column": lambda flat: np.broadcast_to(flat[:99, None], (99, 5001)),
+    "windows": lambda flat: np.lib.stride_tricks.sliding_window_view(flat[:9000], 70),
+    "many axes": lambda flat: flat[: 2**19].reshape([2] * 19).T,
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 8, 16])
+def test_a_view_of_many_bands_is_read_in_c_order(view, size):
+    array = view(np.frombuffer(random.Random(size).randbytes(1201 * 21 * 26 * size), f"V{size}"))
+    assert spelling(array.tobytes()) in canonical_json(array)
+
+
+@pytest.mark.parametrize("name_size", [3, 5000, 300_000])
+def test_the_padding_of_a_view_of_records_is_left_out(name_size):
+    fields = [("flag", "u1"), ("score", "f8"), ("name", f"V{name_size}"), ("count", "u4")]
+    padded = np.dtype(fields, align=True)
+    records = np.frombuffer(random.Random(0).randbytes(4_000_000 // padded.itemsize // 6 * 6 * padded.itemsize), padded)
+    for view in (records, records[:1], records.reshape(6, -1).T[::-1]):
+        assert spelling(view.astype(fields).tobytes()) in canonical_json(view)
+
+
+def test_a_view_of_objects_equals_its_copy():
+    view = np.arange(90_000).astype(object).reshape(300, -1).T[::-1]
+    assert digest_of(view) == digest_of(view.copy()) != digest_of(view.T)
 
 
 def test_the_same_bytes_under_other_types_differ():

@@ -15,8 +15,6 @@ pub const ARRAY: &str = "array.array";
 const MAX_BINARY_BYTES: usize = 64 << 30;
 /// The hash of this much content or more is remembered, in case the value refers to it again.
 const REMEMBERED_BYTES: usize = 1 << 10;
-/// Scattered items are gathered into pieces of this size for hashing.
-const PIECE: usize = 32 << 10;
 
 /// Lengths that no range of memory has, for content that is known by its object's address.
 const SCATTERED_LENGTH: usize = usize::MAX;
@@ -77,9 +75,14 @@ impl<'py> Out<'_, 'py> {
 
     fn memory(&mut self, memory: &Strided<'py>, fields: &[Range<usize>]) -> Result<()> {
         let size = check_size(memory, fields.iter().map(Range::len).sum())?;
-        let whole = memory.contiguous().filter(|_| matches!(fields, [only] if *only == (0..memory.item_size)));
+        let whole = memory.contiguous().filter(|_| memory.is_whole(fields));
         if let Some(bytes) = whole.filter(|_| size < REMEMBERED_BYTES) {
             return self.writer.binary(bytes);
+        }
+        if size <= tag::INLINE_BYTES {
+            let mut bytes = Vec::new();
+            memory.for_each(fields, |piece| bytes.extend_from_slice(piece));
+            return self.writer.binary(&bytes);
         }
         let key = whole.map_or((memory.owner.as_ptr().addr(), SCATTERED_LENGTH), |bytes| (bytes.as_ptr().addr(), size));
         let hashes = &mut self.walker.context.get_or_insert_default().hashes;
@@ -91,18 +94,9 @@ impl<'py> Out<'_, 'py> {
             let problem = "the binary content is above the limit of 64 GiB; digest the value in parts";
             return Err(ErrorKind::Invalid(problem.into()).into());
         }
-        let (mut hasher, mut piece) = (Sha256::new(), Vec::new());
-        memory.for_each(fields, |bytes| {
-            if piece.len() + bytes.len() > PIECE {
-                hasher.update(&piece);
-                piece.clear();
-            }
-            if bytes.len() > PIECE { hasher.update(bytes) } else { piece.extend_from_slice(bytes) }
-        });
-        if size <= tag::INLINE_BYTES {
-            return self.writer.binary(&piece);
-        }
-        let hash = Id::from_bytes(hasher.chain_update(&piece).finalize().into());
+        let mut hasher = Sha256::new();
+        memory.for_each(fields, |piece| hasher.update(piece));
+        let hash = Id::from_bytes(hasher.finalize().into());
         hashes.known.insert(key, (hash, memory.owner.clone()));
         self.writer.binary_hash(hash)
     }
