@@ -28,6 +28,14 @@ const MAX_OPEN_OBJECTS: usize = MAX_DEPTH + MAX_DEPTH / 2;
 
 type Entries<'py> = Vec<(Raw<'py>, Raw<'py>)>;
 
+/// An object, with its class's plan and its `__dict__`.
+#[derive(Clone, Copy)]
+pub struct Instance<'a, 'py> {
+    pub plan: &'a Plan,
+    pub object: &'a Object<'py>,
+    pub dict: Option<&'a Object<'py>>,
+}
+
 impl<'py> Out<'_, 'py> {
     pub fn instance(&mut self, object: &Object<'py>) -> Result<()> {
         let class = Class::of(object);
@@ -66,10 +74,11 @@ impl<'py> Out<'_, 'py> {
         }
         let base = plan.reader.map(|(reader, index)| self.base(reader, index, class, object)).transpose()?;
         let dict = if is_whole { None } else { instance_dict(object) };
-        let has_state = || dict.as_ref().is_some_and(|dict| !state(plan, object, Some(dict)).is_empty());
+        let instance = Instance { plan, object, dict: dict.as_ref() };
+        let has_state = || dict.is_some() && !instance.state().is_empty();
         match base {
             Some(base) if is_whole || plan.is_bare && !has_state() => self.form(&base),
-            base => self.named_instance(plan, class, object, dict.as_ref(), base),
+            base => self.named_instance(instance, base),
         }
     }
 
@@ -80,52 +89,44 @@ impl<'py> Out<'_, 'py> {
         builtins::read(reader, Native { base: &base, object }, is_by_name)
     }
 
-    fn named_instance(
-        &mut self,
-        plan: &Plan,
-        class: &Class<'py>,
-        object: &Object<'py>,
-        dict: Option<&Object<'py>>,
-        base: Option<Form<'py>>,
-    ) -> Result<()> {
+    fn named_instance(&mut self, mut instance: Instance<'_, 'py>, base: Option<Form<'py>>) -> Result<()> {
+        let Instance { plan, object, dict } = instance;
         let mut parts: Fields = base.map(|base| ("base".into(), base)).into_iter().collect();
         // Writing a dict that is its own `__dict__` twice would double the text at each level.
         if dict.is_some_and(|dict| dict.is(object)) {
             parts.push(("own_dict".into(), Form::Bool(true)));
         }
-        let dict = dict.filter(|dict| !dict.is(object));
-        add_parts(plan, class, object, dict, &mut parts)?;
+        instance.dict.take_if(|dict| dict.is(object));
+        instance.add_parts(&mut parts)?;
         if matches!(plan.family, Family::Enum | Family::Flag) {
-            return self.member(plan, class, object, dict, parts);
+            return self.member(instance, parts);
         }
-        let is_empty = || dict.is_none_or(|dict| dict.cast::<PyDict>().is_ok_and(|dict| dict.is_empty()));
+        let is_empty = || instance.dict.is_none_or(|dict| dict.cast::<PyDict>().is_ok_and(|dict| dict.is_empty()));
         if !plan.declares_fields() && parts.is_empty() && is_empty() && !self.context().is_by_name {
             return Err(unsupported(object, STATELESS));
         }
         self.tagged(plan.name()?, |out| {
             // A path or a str subclass is no container, so its empty state does not count as depth.
-            if plan.reader.is_some() && state(plan, object, dict).is_empty() {
+            if plan.reader.is_some() && instance.state().is_empty() {
                 out.form(&Form::Record(Vec::new()))?;
             } else {
-                out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict, entries))?;
+                out.walker.object::<true>(out.writer, |entries| instance.gather(entries))?;
             }
             out.parts(&parts)
         })
     }
 
-    fn member(
-        &mut self,
-        plan: &Plan,
-        class: &Class<'py>,
-        member: &Object<'py>,
-        dict: Option<&Object<'py>>,
-        mut parts: Fields<'py>,
-    ) -> Result<()> {
+    fn member(&mut self, instance: Instance<'_, 'py>, mut parts: Fields<'py>) -> Result<()> {
+        let Instance { plan, object: member, dict } = instance;
         let read = |name| dict.and_then(|dict| Raw::from(dict).entry(name)).ok_or_else(|| unreadable(member));
         let value = read("_value_")?;
-        let name = if plan.family == Family::Flag { bit_names(class, &value) } else { Form::Value(read("_name_")?) };
+        let name = if plan.family == Family::Flag {
+            bit_names(&Class::of(member), &value)
+        } else {
+            Form::Value(read("_name_")?)
+        };
         // The standard library's own attributes, such as an HTTP status's phrase, change between versions.
-        let attributes = if plan.is_library { Vec::new() } else { state(plan, member, dict) };
+        let attributes = if plan.is_library { Vec::new() } else { instance.state() };
         let attributes =
             attributes.into_iter().filter_map(|(key, value)| Some((access::string(&key.bound())?, value.bound())));
         parts.extend(Form::values(attributes.collect()).unless_empty().map(|extra| ("extra".into(), extra)));
@@ -136,65 +137,67 @@ impl<'py> Out<'_, 'py> {
     }
 }
 
-/// Appends the instance dict and the slots that are set.
-#[inline]
-pub fn gather<'py>(plan: &Plan, object: &Object<'py>, dict: Option<&Object<'py>>, entries: &mut Entries<'py>) {
-    if let Some(dict) = dict {
-        Raw::from(dict).for_each_entry(|key, value| {
-            if !plan.dropped.iter().any(|name| key.is_named(name)) && !is_slot(plan, key) {
-                entries.push((key, value));
-            }
-        });
+impl<'py> Instance<'_, 'py> {
+    /// Appends the instance dict and the slots that are set.
+    #[inline]
+    pub fn gather(self, entries: &mut Entries<'py>) {
+        let Self { plan, object, dict } = self;
+        if let Some(dict) = dict {
+            Raw::from(dict).for_each_entry(|key, value| {
+                if !plan.dropped.iter().any(|name| key.is_named(name)) && !is_slot(plan, key) {
+                    entries.push((key, value));
+                }
+            });
+        }
+        let name = |name: &Py<PyString>| Raw::from(name.bind(object.py()).as_any());
+        entries.extend(plan.slots.iter().filter_map(|(key, slot)| Some((name(key), slot.read(object)?))));
     }
-    let name = |name: &Py<PyString>| Raw::from(name.bind(object.py()).as_any());
-    entries.extend(plan.slots.iter().filter_map(|(key, slot)| Some((name(key), slot.read(object)?))));
+
+    fn state(self) -> Entries<'py> {
+        let mut entries = Vec::new();
+        self.gather(&mut entries);
+        entries
+    }
+
+    fn add_parts(self, parts: &mut Fields<'py>) -> Result<()> {
+        let (Self { plan, object, dict }, class) = (self, Class::of(self.object));
+        let mut add = |name: &'static str, form: Option<Form<'py>>| parts.extend(form.map(|form| (name.into(), form)));
+        for (name, slot) in &plan.parts {
+            add(name, slot.read(object).map(|value| pydantic_part(plan, value.bound())).transpose()?.flatten());
+        }
+        if !plan.shadowed.is_empty() || !plan.slots.is_empty() && dict.is_some() {
+            let slots =
+                plan.shadowed.iter().filter_map(|(name, slot)| Some((name.clone(), slot.read(object)?.bound())));
+            let mut hidden: Vec<_> = slots.collect();
+            let covered =
+                dict.map(access::entries).unwrap_or_default().into_iter().filter(|(key, _)| is_slot(plan, key.into()));
+            hidden.extend(
+                covered.filter_map(|(key, value)| Some((format!("__dict__.{}", access::string(&key)?), value))),
+            );
+            add("slots", Form::values(hidden).unless_empty());
+        }
+        if plan.is_named_tuple {
+            add("fields", class.inherited("_fields").map(Form::Value));
+        }
+        if !plan.class_attributes.is_empty() {
+            let mro = class.mro();
+            let read = |(index, name): &(usize, String)| Some((name.clone(), mro.get(*index)?.own(name)?));
+            add("class", Some(classes::attributes_form(plan.class_attributes.iter().filter_map(read).collect())));
+        }
+        if plan.hides_state && plan.rules.visible_only {
+            let owners = class.layout_chain().filter(|owner| owner.slots().is_empty());
+            let mut members: Vec<_> =
+                owners.flat_map(|owner| Native { base: &owner, object }.members(&owner)).collect();
+            members.retain(|(name, _)| !plan.rules.ignore.contains(name));
+            add("members", Form::values(members).unless_empty());
+        }
+        Ok(())
+    }
 }
 
 #[inline]
 fn is_slot(plan: &Plan, key: Raw) -> bool {
     plan.slots.iter().any(|(_, slot)| key.is_named(&slot.name))
-}
-
-fn state<'py>(plan: &Plan, object: &Object<'py>, dict: Option<&Object<'py>>) -> Entries<'py> {
-    let mut entries = Vec::new();
-    gather(plan, object, dict, &mut entries);
-    entries
-}
-
-fn add_parts<'py>(
-    plan: &Plan,
-    class: &Class<'py>,
-    object: &Object<'py>,
-    dict: Option<&Object<'py>>,
-    parts: &mut Fields<'py>,
-) -> Result<()> {
-    let mut add = |name: &'static str, form: Option<Form<'py>>| parts.extend(form.map(|form| (name.into(), form)));
-    for (name, slot) in &plan.parts {
-        add(name, slot.read(object).map(|value| pydantic_part(plan, value.bound())).transpose()?.flatten());
-    }
-    if !plan.shadowed.is_empty() || !plan.slots.is_empty() && dict.is_some() {
-        let slots = plan.shadowed.iter().filter_map(|(name, slot)| Some((name.clone(), slot.read(object)?.bound())));
-        let mut hidden: Vec<_> = slots.collect();
-        let covered =
-            dict.map(access::entries).unwrap_or_default().into_iter().filter(|(key, _)| is_slot(plan, key.into()));
-        hidden.extend(covered.filter_map(|(key, value)| Some((format!("__dict__.{}", access::string(&key)?), value))));
-        add("slots", Form::values(hidden).unless_empty());
-    }
-    if plan.is_named_tuple {
-        add("fields", class.inherited("_fields").map(Form::Value));
-    }
-    if !plan.class_attributes.is_empty() {
-        let mro = class.mro();
-        let read = |(index, name): &(usize, String)| Some((name.clone(), mro.get(*index)?.own(name)?));
-        add("class", Some(classes::attributes_form(plan.class_attributes.iter().filter_map(read).collect())));
-    }
-    if plan.hides_state && plan.rules.visible_only {
-        let owners = class.layout_chain().filter(|owner| owner.slots().is_empty());
-        let mut members: Vec<_> = owners.flat_map(|owner| Native { base: &owner, object }.members(&owner)).collect();
-        members.retain(|(name, _)| !plan.rules.ignore.contains(name));
-        add("members", Form::values(members).unless_empty());
-    }
-    Ok(())
 }
 
 /// A model's extras, private attributes or set fields, less those that are ignored.

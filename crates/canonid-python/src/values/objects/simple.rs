@@ -7,7 +7,7 @@ use canonid::{Node, Profile, Result, Shape, Text};
 
 use super::{
     Object, Out,
-    instance::gather,
+    instance::Instance,
     plan::{Family, Plan},
 };
 use crate::cpython::{Builtin, Raw, instance_dict};
@@ -30,7 +30,8 @@ impl<'py> Out<'_, 'py> {
             return None;
         }
         Some(self.tagged(plan.name().ok()?, |out| {
-            out.walker.object::<true>(out.writer, |entries| gather(plan, object, dict.as_ref(), entries))?;
+            out.walker
+                .object::<true>(out.writer, |entries| Instance { plan, object, dict: dict.as_ref() }.gather(entries))?;
             if parts == 0 { Ok(()) } else { out.writer.node(Node::new(&text[..parts])) }
         }))
     }
