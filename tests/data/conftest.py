@@ -19,9 +19,9 @@ class Cli:
     def line(self, *arguments):
         return [*self.command, *map(str, arguments)]
 
-    def start(self, *arguments):
+    def start(self, *arguments, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        return subprocess.Popen(self.line(*arguments), cwd=self.folder, **pipes)
+        return subprocess.Popen(self.line(*arguments), cwd=self.folder, **pipes | options)
 
     def lines(self, *arguments, **options):
         return self(*arguments, **options).stdout.decode().split("\n")[:-1]

@@ -11,10 +11,19 @@ import sys
 import time
 
 import pyarrow
+import pyarrow.parquet
 import pytest
 
 MANY = "".join(f'{{"n": {n}}}\n' for n in range(100_000)).encode()
-WRITERS = [["dedup", "-o", "out/a.jsonl"], ["split", "--ratios", "a=1,b=1", "--out-dir", "out"]]
+WRITERS = [
+    ["id", "-o", "out/a.jsonl"],
+    ["dedup", "-o", "out/a.jsonl", "--dropped", "out/dropped", "--rejects", "out/bad"],
+    ["split", "--ratios", "a=1,b=1", "--out-dir", "out"],
+]
+
+
+def leave_little_room():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
 
 @pytest.fixture
@@ -26,21 +35,31 @@ def is_untouched(cli):
 
 @pytest.mark.parametrize("job", WRITERS)
 def test_after_a_bad_row(cli, job, is_untouched):
-    cli.error(*job, input=MANY + b"{")
+    cli.error(*job, "--format", "json", input=b"[" + MANY.replace(b"\n", b",") + b"{")
     assert is_untouched()
 
 
 @pytest.mark.parametrize("job", WRITERS)
 def test_when_there_is_no_room(cli, job, is_untouched):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-
-    assert "out/" in cli.error(*job, cli.write("in.jsonl", MANY), preexec_fn=limit)
+    assert "out/" in cli.error(*job, cli.write("in.jsonl", MANY), preexec_fn=leave_little_room)
     assert is_untouched()
 
 
+def test_when_there_is_no_room_for_parquet(cli, is_untouched):
+    pyarrow.parquet.write_table(pyarrow.table({"n": range(100_000)}), cli.folder / "a.parquet")
+    assert "out/b: " in cli.error("dedup", "a.parquet", "-o", "out/b", preexec_fn=leave_little_room)
+    assert is_untouched()
+
+
+def test_when_there_is_no_room_for_temporary_files(cli):
+    cli.write("a", MANY)
+    assert "TMPDIR" in cli.error("diff", "a", "a", "--key", "n", preexec_fn=leave_little_room)
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
-@pytest.mark.parametrize("job", [["id"], ["dedup"], ["overlap", "a"], ["dedup", "--compress", "zstd"]])
+@pytest.mark.parametrize(
+    "job", [["id"], ["canon"], ["dedup"], ["overlap", "a"], ["diff", "-"], ["dedup", "--compress", "zstd"]]
+)
 def test_standard_output_on_a_full_disk(cli, job):
     with open("/dev/full", "wb") as full:
         assert "No space left" in cli.error(*job, cli.write("a", "1"), stdout=full)
@@ -58,12 +77,33 @@ def test_after_a_signal(cli, job, number, is_untouched):
     assert is_untouched()
 
 
-@pytest.mark.parametrize(("job", "status"), [(["id"], 0), (["dedup"], 0), (["overlap", "a"], 1)])
+@pytest.mark.parametrize(
+    ("job", "status"), [(["id"], 0), (["canon"], 0), (["dedup"], 0), (["overlap", "a"], 1), (["diff", os.devnull], 1)]
+)
 def test_a_closed_pipe_is_quiet(cli, job, status):
     with cli.start(*job, cli.write("a", MANY)) as process:
         process.stdout.read(10)
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (status, b"")
+
+
+@pytest.mark.parametrize("flag", ["--dropped", "--rejects"])
+def test_a_closed_pipe_on_a_side_output_is_an_error(cli, flag, is_untouched):
+    cli.write("a", MANY + (MANY if flag == "--dropped" else b"NaN\n" * 50_000))
+    with cli.start("dedup", "a", "-o", "out/a.jsonl", flag, "-") as process:
+        process.stdout.read(10)
+        process.stdout.close()
+        assert process.wait(60) == 2 and b"reader left" in process.stderr.read()
+    assert is_untouched()
+
+
+@pytest.mark.parametrize("job", [["id"], ["overlap", "-", os.devnull], ["diff", "-", os.devnull, "--key", "n"]])
+def test_ctrl_c_ends_a_job_that_waits_for_input(cli, job):
+    with cli.start(*job, stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(MANY)
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stderr.read()) == (-signal.SIGINT, b"")
 
 
 def test_the_output_may_be_the_input(cli):

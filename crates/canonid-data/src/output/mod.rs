@@ -31,6 +31,27 @@ pub struct Destination {
 
 type Sink = Box<dyn Write + Send>;
 
+/// A closed pipe ends a job quietly, as under `| head`. If that happened to a side output, the main
+/// one would be missing or cut short with nothing to say so.
+struct SideStream(Sink);
+
+impl SideStream {
+    fn strict(error: io::Error) -> io::Error {
+        let problem = "its reader left before the job was done; write it to a file";
+        if error.kind() == io::ErrorKind::BrokenPipe { io::Error::other(problem) } else { error }
+    }
+}
+
+impl Write for SideStream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(Self::strict)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(Self::strict)
+    }
+}
+
 enum Packer {
     None(Sink),
     Gzip(Box<flate2::write::GzEncoder<Sink>>),
@@ -80,6 +101,22 @@ impl Output {
 
     /// An output that may take the place of one of `replaceable`, but not of one of `protected`.
     pub fn create(to: &Destination, replaceable: &[Input], protected: &[Input], buffer_bytes: usize) -> Result<Self> {
+        Self::open(to, replaceable, protected, buffer_bytes, |sink| sink)
+    }
+
+    /// A report about the inputs, which must not overwrite any of them.
+    pub fn create_beside(path: &Path, inputs: &[Input]) -> Result<Self> {
+        let to = Destination { path: Some(path.to_owned()), compression: None };
+        Self::open(&to, &[], inputs, Self::BUFFER_BYTES, |sink| Box::new(SideStream(sink)))
+    }
+
+    fn open(
+        to: &Destination,
+        replaceable: &[Input],
+        protected: &[Input],
+        buffer_bytes: usize,
+        wrap: fn(Sink) -> Sink,
+    ) -> Result<Self> {
         let path = to.path.as_deref().unwrap_or(Path::new("-"));
         let name = FileName::new(path, "standard output");
         let (sink, staged): (Sink, _) = if path == "-" {
@@ -99,6 +136,7 @@ impl Output {
             let staged = Staged::create(target.clone(), replaceable.iter().any(is_target)).map_err(Error::io(&name))?;
             (Box::new(Arc::clone(staged.file())), Some(staged))
         };
+        let sink = wrap(sink);
         let packer = match to.compression.unwrap_or(named_by(path).1) {
             Compression::None => Packer::None(sink),
             Compression::Gzip => {
@@ -112,11 +150,6 @@ impl Output {
             }
         };
         Ok(Self { name, writer: BufWriter::with_capacity(buffer_bytes, packer), staged })
-    }
-
-    /// A report about the inputs, which must not overwrite any of them.
-    pub fn create_beside(path: &Path, inputs: &[Input]) -> Result<Self> {
-        Self::create(&Destination { path: Some(path.to_owned()), compression: None }, &[], inputs, Self::BUFFER_BYTES)
     }
 
     pub fn name(&self) -> &FileName {
