@@ -51,6 +51,8 @@ def dedup(
     `key` is a path, several paths, or a function of the row; the default is the whole row. With a function,
     `ignore` and `normalize` apply to what it returns.
     """
+    if hasattr(type(rows), "columns") and hasattr(rows, "__arrow_c_stream__"):
+        raise TypeError("a table iterates over its columns; pass its rows, or drop the repeats of row_ids(table)")
     if callable(key):
         return _firsts(rows, key, _native.Seen(_key(None, ignore, normalize)))
     return _firsts(rows, None, _native.Seen(_key(key, ignore, normalize)))
