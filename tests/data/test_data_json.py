@@ -155,6 +155,30 @@ def test_a_broken_array_cannot_be_set_aside(cli, content, cause):
     assert cause in cli.error("id", cli.write("a", content), "--format", "json", "--rejects", "bad")
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("```json\n[1]\n```\n", "Markdown code fence"),
+        ("// note\n[1]\n", "no comments"),
+        ("[\n  1,\n  /* note */ 2\n]", "no comments"),
+        ('{"a": 1}\n# note\n', "no comments"),
+        ("[\n  1,\n]", "no comma before"),
+        ('[{"a": [1, ]}]', "no comma before"),
+        ('1\n{"a": 1,}\n', "no comma before"),
+        ("{'a': 1}\n", "json.dumps"),
+    ],
+)
+def test_common_slips_are_named(cli, content, cause):
+    assert cause in cli.error("dedup", cli.write("a.json", content))
+
+
+@pytest.mark.parametrize("content", ["```json\n[\n  1,\n  1\n]\n```\n", "Here it is:\n[1, 1]", "[1, 1]\n// end"])
+def test_an_array_among_other_text_is_not_taken_for_one_row(cli, content):
+    assert "one array among other text" in cli.error("dedup", cli.write("a.json", content), "--rejects", "bad")
+    assert json.loads(cli("dedup", "a.json", "--rejects", "bad", "--format", "jsonl").stdout) == [1, 1]
+    assert cli.lines("id", "a.json", "--rejects", "bad") == [recipe([1, 1])]
+
+
 def test_bad_rows_of_an_array(cli):
     cli.write("a.json", b'[\n {"a": 1},\n {"a":\n  NaN},\n {"a": "\xff"},\n {"b": 3},\n {"a": 2}\n]')
     assert "line 4, column 3, row 2, at $.a" in cli.error("dedup", "a.json")
@@ -191,7 +215,7 @@ def test_names_cannot_control_the_terminal(cli):
 
 
 def test_a_path_with_half_an_emoji_selects_no_other_field(cli):
-    cli.write("a.jsonl", [{"\ud83d": 1, "\ufffd": 2, "😀": 3}])
+    cli.write("a.jsonl", [{chr(0xD83D): 1, "\ufffd": 2, "😀": 3}])
     for flag in ("--key", "--ignore"):
         assert "lone surrogate" in cli.error("canon", "a.jsonl", flag, r'["\ud83d"]')
     assert cli.lines("canon", "a.jsonl", "-k", r'["\ufffd"]', "-k", r'["\ud83d\ude00"]') == ["[2,3]"]

@@ -84,11 +84,33 @@ pub(crate) struct Scanner<'a> {
 struct Tally {
     rejects: Option<Output>,
     rejected: u64,
-    first_rejected: Option<(usize, Error)>,
-    good_rows: Vec<u64>,
-    types: Vec<KeyTypes<Place>>,
+    inputs: Vec<InputTally>,
     ignore_use: IgnoreUse,
     stored_bytes: u64,
+}
+
+#[derive(Default)]
+struct InputTally {
+    good_rows: u64,
+    first_rejected: Option<RowError>,
+    starts_with_array_of_rows: bool,
+    types: KeyTypes<Place>,
+}
+
+impl InputTally {
+    /// Rejects that leave nothing, or nothing but one array, point to a misread file and not to bad rows.
+    fn check_rejects(&self) -> Result<()> {
+        let Some(first) = &self.first_rejected else { return Ok(()) };
+        let file = &first.file;
+        Err(Error::Refused(match self.good_rows {
+            0 => format!("every row of {file} was rejected; the first: {first}"),
+            1 if self.starts_with_array_of_rows => format!(
+                "{file} holds one array among other text; remove that text if the elements are the rows, or pass \
+                 --format jsonl if the array is one row; the first fault: {first}"
+            ),
+            _ => return Ok(()),
+        }))
+    }
 }
 
 impl<'a> Scanner<'a> {
@@ -108,9 +130,7 @@ impl<'a> Scanner<'a> {
         let tally = Tally {
             rejects,
             rejected: 0,
-            first_rejected: None,
-            good_rows: vec![0; inputs.len()],
-            types: inputs.iter().map(|_| KeyTypes::default()).collect(),
+            inputs: inputs.iter().map(|_| InputTally::default()).collect(),
             ignore_use: IgnoreUse::default(),
             stored_bytes: 0,
         };
@@ -175,15 +195,15 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn good_rows(&self, which: Range<usize>) -> u64 {
-        self.tally.good_rows[which].iter().sum()
+        self.tally.inputs[which].iter().map(|input| input.good_rows).sum()
     }
 
     /// Refuses inputs of two formats whose keys can never be equal. Call it after they are scanned.
     pub fn check_comparable(&self, left: Range<usize>, right: Range<usize>) -> Result<()> {
         let pairs = left.flat_map(|left| right.clone().map(move |right| (left, right)));
         for (left, right) in pairs.filter(|&(a, b)| !self.inputs[a].layout.has_types_of(&self.inputs[b].layout)) {
-            let types = &self.tally.types;
-            if let Some((path, [here, there])) = types[left].mismatch(&types[right], &self.options.key.paths) {
+            let types = |input: usize| &self.tally.inputs[input].types;
+            if let Some((path, [here, there])) = types(left).mismatch(types(right), &self.options.key.paths) {
                 return Err(Error::Refused(format!(
                     "the keys can never match: {} is {here} in {} and {there} in {}; choose a --key that has one \
                      type in both, --ignore the field, or convert one file (every CSV cell is a string)",
@@ -199,16 +219,14 @@ impl<'a> Scanner<'a> {
     /// The key types of all the inputs together.
     pub fn take_types(&mut self) -> KeyTypes<Place> {
         let mut all = KeyTypes::default();
-        self.tally.types.drain(..).for_each(|types| all.merge(types, |place| place));
+        self.tally.inputs.iter_mut().for_each(|input| all.merge(std::mem::take(&mut input.types), |place| place));
         all
     }
 
     /// Makes the last checks, and only then lets the output files appear.
     pub fn finish(self, outputs: impl IntoIterator<Item = Output>) -> Result<Totals> {
-        let Tally { rejects, rejected, first_rejected, ignore_use, .. } = self.tally;
-        if let Some((_, first)) = first_rejected {
-            return Err(first);
-        }
+        let Tally { rejects, rejected, inputs, ignore_use, .. } = self.tally;
+        inputs.iter().try_for_each(InputTally::check_rejects)?;
         let unused_ignores = ignore_use.check(&self.options.key)?;
         // Side files go first, so that no row is ever only in a file that has been replaced.
         output::commit(rejects.into_iter().chain(outputs).collect())?;
@@ -231,6 +249,7 @@ struct Reject<'a> {
 
 impl Tally {
     fn add(&mut self, chunk: &mut Chunk, inputs: &Inputs) -> Result<()> {
+        let input = &mut self.inputs[chunk.input];
         for fault in &chunk.found.faults {
             let location = inputs.locate(chunk.place_of(fault.span));
             let Some(rejects) = self.rejects.as_mut().filter(|_| !fault.is_fatal) else {
@@ -242,25 +261,16 @@ impl Tally {
             let reject = Reject { location, path, error, text, hex: text.is_none().then(|| hex::encode(bytes)) };
             write_json_line(rejects, &reject)?;
             self.rejected += 1;
+            input.first_rejected.get_or_insert_with(|| row_error(fault, chunk, inputs));
         }
-        self.good_rows[chunk.input] += chunk.found.spans.len() as u64;
-        self.note_if_all_rejected(chunk, inputs);
+        if let (0, Some(first)) = (input.good_rows, chunk.found.spans.first()) {
+            input.starts_with_array_of_rows = inputs[chunk.input].may_be_array_of_rows(first.of(chunk.text.bytes()));
+        }
+        input.good_rows += chunk.found.spans.len() as u64;
         self.stored_bytes += chunk.stored_bytes;
         self.ignore_use.merge(std::mem::take(&mut chunk.found.ignore_use));
-        self.types[chunk.input].merge(std::mem::take(&mut chunk.found.types), |row| chunk.place(row));
+        input.types.merge(std::mem::take(&mut chunk.found.types), |row| chunk.place(row));
         Ok(())
-    }
-
-    /// A file without one good row points to a mistyped key or the wrong format, not to bad rows.
-    fn note_if_all_rejected(&mut self, chunk: &Chunk, inputs: &Inputs) {
-        if self.good_rows[chunk.input] > 0 {
-            self.first_rejected.take_if(|(input, _)| *input == chunk.input);
-        } else if let (None, Some(fault)) = (&self.first_rejected, chunk.found.faults.first()) {
-            let first = row_error(fault, chunk, inputs);
-            let file = &first.file;
-            self.first_rejected =
-                Some((chunk.input, Error::Refused(format!("every row of {file} was rejected; the first: {first}"))));
-        }
     }
 }
 
@@ -272,7 +282,7 @@ fn row_error(fault: &Fault, chunk: &Chunk, inputs: &Inputs) -> RowError {
         line: line.map(|_| chunk.lines_before + u64::from(fault.line) + 1),
         column: fault.column,
         row,
-        hint: inputs[chunk.input].hint(fault.cause.kind(), place.row()),
+        hint: inputs[chunk.input].hint(fault, place.row(), chunk.text.bytes()),
         cause: fault.cause.clone().at(None),
     }
 }

@@ -121,7 +121,7 @@ fn identify_elements(
     while start < bytes.len() || is_last {
         let value_start = visible(start);
         match bytes.get(value_start) {
-            Some(b',' | b']') => return Err((value_start, ErrorKind::Syntax("expected a value after the comma"))),
+            Some(b',' | b']') => return Err((value_start, ErrorKind::Syntax("expected a value"))),
             None => return Err((value_start, ErrorKind::UnexpectedEnd)),
             Some(_) => {}
         }

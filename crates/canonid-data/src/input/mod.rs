@@ -19,7 +19,7 @@ use stream::{Stored, Text};
 
 use crate::{
     Error, FileName, Result, arrow,
-    chunk::Chunk,
+    chunk::{Chunk, Fault},
     identify::{Identifier, Plan},
 };
 
@@ -79,8 +79,8 @@ pub(crate) struct Input {
     pub is_blank: bool,
     pub can_reopen: bool,
     pub stored_bytes: Option<u64>,
-    /// Neither the file's name nor an option gave its format.
-    is_format_assumed: bool,
+    /// What an option, or else the file's name, says.
+    stated_format: Option<Format>,
     takes_array_as_rows: bool,
 }
 
@@ -105,7 +105,7 @@ impl Input {
             is_blank: false,
             can_reopen: stored.size.is_some(),
             stored_bytes: stored.size,
-            is_format_assumed: format.is_none(),
+            stated_format: format,
             takes_array_as_rows: rows,
         };
         let is_parquet = stored.starts_with(b"PAR1") && !matches!(format, Some(Format::Csv | Format::Tsv));
@@ -119,11 +119,12 @@ impl Input {
         }
         let mut text;
         (text, input.encoding, input.has_bom) = stored.into_text(options.encoding).map_err(Error::io(&name))?;
-        (input.layout, input.is_blank) = input.text_layout(&mut text, format, options)?;
+        (input.layout, input.is_blank) = input.text_layout(&mut text, options)?;
         Ok((input, Reader::Text(text)))
     }
 
-    fn text_layout(&self, text: &mut Text, format: Option<Format>, options: &ReadOptions) -> Result<(Layout, bool)> {
+    fn text_layout(&self, text: &mut Text, options: &ReadOptions) -> Result<(Layout, bool)> {
+        let format = self.stated_format;
         let refuse = |problem: &str| Error::in_file(&self.name, problem);
         let (start, is_all) = text.start().map_err(Error::io(&self.name))?;
         if start.starts_with(b"PK\x03\x04") || start.iter().take(4).any(|&byte| byte == 0) {
@@ -180,16 +181,42 @@ impl Input {
         });
     }
 
-    pub fn hint(&self, problem: &ErrorKind, row: u64) -> Option<&'static str> {
-        match problem {
+    /// Whether this row would be the file's array of rows, if no other text stood around it.
+    pub fn may_be_array_of_rows(&self, row: &[u8]) -> bool {
+        self.takes_array_as_rows
+            && self.layout == Layout::JsonLines
+            && self.stated_format != Some(Format::Jsonl)
+            && row.trim_ascii_start().starts_with(b"[")
+    }
+
+    /// `row` counts from 1, and `text` is that of the fault's chunk.
+    pub fn hint(&self, fault: &Fault, row: u64, text: &[u8]) -> Option<&'static str> {
+        match fault.cause.kind() {
             ErrorKind::InvalidUtf8 => Some("or name the file's encoding, such as --encoding windows-1252"),
-            ErrorKind::Syntax(_) if self.is_format_assumed && row == 1 => {
-                Some("if the input is not JSON, pass --format csv or --format tsv")
+            ErrorKind::Syntax(_) => {
+                let offset = fault.span.start as usize + fault.cause.position().map_or(0, |position| position.offset);
+                let may_be_table = self.stated_format.is_none() && row == 1;
+                let (before, rest) = text.split_at_checked(offset)?;
+                common_slip(before, rest)
+                    .or(may_be_table.then_some("if the input is not JSON, pass --format csv or --format tsv"))
             }
             ErrorKind::TooLarge if self.layout == Layout::JsonLines => Some("--rows reads an array's elements as rows"),
             _ => None,
         }
     }
+}
+
+/// Names what people often write that JSON does not allow, given the text on each side of a syntax error.
+fn common_slip(before: &[u8], rest: &[u8]) -> Option<&'static str> {
+    Some(match (before.trim_ascii_end(), rest) {
+        (_, [b'`', b'`', b'`', ..]) => "this is a Markdown code fence; remove it",
+        (_, [b'/', b'/' | b'*', ..] | [b'#', b' ', ..]) => "JSON has no comments; remove this one",
+        ([.., b','], [b']' | b'}', ..]) => "JSON allows no comma before a closing bracket",
+        ([.., b'{' | b'[' | b':' | b','], [b'\'', ..]) => {
+            "JSON has no single quotes; from Python, write it with json.dumps"
+        }
+        _ => return None,
+    })
 }
 
 impl Reader {
