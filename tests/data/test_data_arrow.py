@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import random
 import threading
 import uuid
 from decimal import Decimal
@@ -64,6 +65,31 @@ SPELLINGS = [
 def test_a_row_has_the_id_of_its_dict(column):
     for table in (pa.table({"v": column}), pa.table({"v": column}).slice(1), pa.table({"v": column}).slice(4)):
         assert canonid.row_ids(table).to_pylist() == ids(table.to_pylist())
+
+
+@pytest.mark.parametrize(
+    ("kind", "common", "rare"),
+    [
+        ("float32", [0.1, -2.5, 3], [0, -0.0, 1e-5, 1e30]),
+        ("float64", [0.1, -2.5, 3], [0, 1e-300, 1e16]),
+        ("int32", [0, 7, 99_999_999], [-1, 10**8, 2**31 - 1]),
+        ("int64", [0, 7, 99_999_999], [-1, 2**32, 2**32 + 5, -(2**63)]),
+    ],
+)
+def test_long_lists_of_numbers(kind, common, rare):
+    rng, item = random.Random(0), pa.type_for_alias(kind)
+    lists = [[rng.choice(rare if rng.random() < 0.03 else common) for _ in range(n % 70)] for n in range(700)]
+    columns = [pa.array(lists, layout(item)) for layout in (pa.list_, pa.large_list_view)]
+    columns += [pa.array(lists[35::70], pa.list_(item, 35)), pa.array([[*row, None] for row in lists], pa.list_(item))]
+    for table in (pa.table({"v": column}).slice(2) for column in columns):
+        assert canonid.row_ids(table).to_pylist() == ids(table.to_pylist())
+
+
+def test_nan_in_a_long_list_is_named_by_its_index():
+    table = pa.table({"v": [[0.5] * 30, [0.5] * 11 + [float("nan")] + [0.5] * 20]})
+    for key in (None, "v"):
+        with pytest.raises(ValueError, match=r"item 1, at \$.v\[11\]: NaN"):
+            canonid.row_ids(table, key)
 
 
 @pytest.mark.parametrize(("spelling", "value", "kinds"), SPELLINGS, ids=[case[0][:20] for case in SPELLINGS])

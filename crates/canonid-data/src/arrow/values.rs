@@ -9,7 +9,7 @@ use arrow_array::{
 };
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
-use canonid::{Profile, Result, Shape, Writer};
+use canonid::{Profile, Result, Segment, Shape, Writer};
 
 use crate::error::invalid;
 
@@ -78,14 +78,14 @@ impl Encoders {
             DataType::LargeListView(item) => self.list_views(item, array.as_list_view::<i64>()),
             DataType::FixedSizeList(item, size) => {
                 let size = size.as_usize();
-                ranges(self.field(item, array.as_fixed_size_list().values()), move |row| row * size..(row + 1) * size)
+                self.ranges(item, array.as_fixed_size_list().values(), move |row| row * size..(row + 1) * size)
             }
             DataType::Struct(fields) => self.object(fields.iter().map(AsRef::as_ref).zip(array.as_struct().columns())),
             DataType::Map(..) => {
                 let (map, offsets) = (array.as_map(), array.as_map().value_offsets());
                 let sides = [self.array(map.keys()), self.array(map.values())];
                 let pair = move |writer: &mut Writer, at| writer.array(2, |writer, side| sides[side](writer, at));
-                ranges(Box::new(pair), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
+                one_by_one(Box::new(pair), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
             }
             DataType::Dictionary(..) => downcast_dictionary_array!(
                 array => self.dictionary(array),
@@ -121,14 +121,32 @@ impl Encoders {
 
     fn lists<'a, O: OffsetSizeTrait>(self, item: &Field, array: &'a dyn Array) -> Encoder<'a> {
         let (values, offsets) = (array.as_list::<O>().values(), array.as_list::<O>().value_offsets());
-        ranges(self.field(item, values), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
+        self.ranges(item, values, |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
     }
 
     fn list_views<'a, O: OffsetSizeTrait>(self, item: &Field, lists: &'a GenericListViewArray<O>) -> Encoder<'a> {
-        ranges(self.field(item, lists.values()), |row| {
+        self.ranges(item, lists.values(), |row| {
             let start = lists.value_offset(row).as_usize();
             start..start + lists.value_size(row).as_usize()
         })
+    }
+
+    /// Lists that are ranges of `values`. Embeddings and token IDs are written several numbers at a time.
+    fn ranges<'a>(
+        self,
+        item: &Field,
+        values: &'a dyn Array,
+        range_of: impl Fn(usize) -> Range<usize> + 'a,
+    ) -> Encoder<'a> {
+        let item = self.field(item, values);
+        match values.data_type() {
+            _ if values.null_count() > 0 => one_by_one(item, range_of),
+            DataType::Float32 => in_runs::<Float32Type, _>(values, item, range_of, float_run),
+            DataType::Float64 => in_runs::<Float64Type, _>(values, item, range_of, float_run),
+            DataType::Int32 => in_runs::<Int32Type, _>(values, item, range_of, integer_run),
+            DataType::Int64 => in_runs::<Int64Type, _>(values, item, range_of, integer_run),
+            _ => one_by_one(item, range_of),
+        }
     }
 
     fn dictionary<'a, K: ArrowDictionaryKeyType>(self, array: &'a DictionaryArray<K>) -> Encoder<'a> {
@@ -217,11 +235,42 @@ fn scaled<'a, T: ArrowPrimitiveType<Native: Display>>(array: &'a dyn Array, name
     each::<T>(array, move |writer, units| writer.extension(name, &decimal(units, scale)))
 }
 
-fn ranges<'a>(item: Encoder<'a>, range_of: impl Fn(usize) -> Range<usize> + 'a) -> Encoder<'a> {
+fn one_by_one<'a>(item: Encoder<'a>, range_of: impl Fn(usize) -> Range<usize> + 'a) -> Encoder<'a> {
     Box::new(move |writer, row| {
         let range = range_of(row);
         writer.array(range.len(), |writer, index| item(writer, range.start + index))
     })
+}
+
+/// `try_run` may decline a run, which `item` then writes, as it does what is left after the last.
+fn in_runs<'a, T: ArrowPrimitiveType, const N: usize>(
+    values: &'a dyn Array,
+    item: Encoder<'a>,
+    range_of: impl Fn(usize) -> Range<usize> + 'a,
+    try_run: impl Fn(&mut Writer, &[T::Native; N]) -> Result<bool> + 'a,
+) -> Encoder<'a> {
+    let values: &[T::Native] = values.as_primitive::<T>().values();
+    Box::new(move |writer, row| {
+        let range = range_of(row);
+        writer.begin_array()?;
+        for (run, first) in values[range.clone()].chunks(N).zip((0..).step_by(N)) {
+            if !run.as_array().map_or(Ok(false), |run| try_run(writer, run))? {
+                for index in first..first + run.len() {
+                    item(writer, range.start + index).map_err(|error| error.under(Segment::Index(index)))?;
+                }
+            }
+        }
+        writer.end_array()
+    })
+}
+
+fn float_run<T: Copy + Into<f64>>(writer: &mut Writer, run: &[T; 8]) -> Result<bool> {
+    writer.try_floats(&run.map(T::into))
+}
+
+fn integer_run<T: Copy + Into<i64>>(writer: &mut Writer, run: &[T; 16]) -> Result<bool> {
+    let bits = run.iter().fold(0, |bits, &value| bits | value.into());
+    Ok(u32::try_from(bits).is_ok() && writer.try_integers(&run.map(|value| value.into() as u32))?)
 }
 
 fn binary(writer: &mut Writer, bytes: &[u8]) -> Result<()> {
