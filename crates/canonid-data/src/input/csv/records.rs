@@ -129,21 +129,42 @@ impl Dialect {
         at + found.unwrap_or(rest.len())
     }
 
-    /// The end of the last whole record. Only the quotation marks have to be visited to find it.
-    pub fn last_boundary(self, text: &[u8]) -> Option<usize> {
-        // An LF may yet follow a last CR.
-        let text = text.strip_suffix(b"\r").unwrap_or(text);
-        let starts_cell = |before: &[u8]| match before {
+    fn starts_cell(self, before: &[u8]) -> bool {
+        match before {
             [] | [.., b'\n' | b'\r'] => true,
             [.., delimiter, b' '] if self.is_padded => *delimiter == self.delimiter,
             [.., last] => *last == self.delimiter,
+        }
+    }
+
+    fn quotes(self, text: &[u8]) -> memchr::Memchr<'_> {
+        memchr::memchr_iter(b'"', if self.has_quotes { text } else { &[] })
+    }
+
+    /// The end of the last whole record. Only the last few quotation marks have to be visited to find it.
+    pub fn last_boundary(self, text: &[u8]) -> Option<usize> {
+        // An LF may yet follow a last CR.
+        let text = text.strip_suffix(b"\r").unwrap_or(text);
+        // An odd run of marks that starts no cell either closes one or is plain text, so what
+        // follows it is unquoted, whatever came before.
+        let is_settled = |&end: &usize| {
+            let marks = text[..end].iter().rev().take_while(|&&byte| byte == b'"').count();
+            marks % 2 == 1 && !self.starts_cell(&text[..end - marks])
         };
+        let run_ends = self.quotes(text).rev().map(|quote| quote + 1).filter(|&end| text.get(end) != Some(&b'"'));
+        let mut end = text.len();
+        let mut starts = run_ends.filter(is_settled).chain([0]);
+        starts.find_map(|start| self.last_boundary_after(&text[..std::mem::replace(&mut end, start)], start))
+    }
+
+    /// The same, going forward from a place outside any quoted cell.
+    fn last_boundary_after(self, text: &[u8], first: usize) -> Option<usize> {
         // The stretches between quoted cells.
-        let (mut unquoted, mut start) = (Vec::new(), Some(0));
-        let mut quotes = memchr::memchr_iter(b'"', if self.has_quotes { text } else { &[] });
+        let (mut unquoted, mut start) = (Vec::new(), Some(first));
+        let mut quotes = self.quotes(&text[first..]).map(|quote| first + quote);
         while let Some(quote) = quotes.next() {
             match start {
-                Some(from) if starts_cell(&text[..quote]) => {
+                Some(from) if self.starts_cell(&text[..quote]) => {
                     unquoted.push(from..quote);
                     start = None;
                 }
@@ -183,5 +204,25 @@ pub(super) fn is_blank(text: &[u8], cells: &[Cell]) -> bool {
     match cells {
         [only] => !only.is_quoted && text[only.start..only.end].trim_ascii().is_empty(),
         _ => cells.iter().all(|cell| cell.is_empty()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 20_000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_last_boundary_is_where_reading_forward_ends(text in "(\"|\"|[a, \r\n]){0,24}", has_quotes: bool, is_padded: bool) {
+            let dialect = Dialect { delimiter: b',', has_quotes, is_padded };
+            let settled = text.strip_suffix('\r').unwrap_or(&text).as_bytes();
+            let next = |&at: &usize| Some(dialect.record(settled, at, &mut Vec::new())).filter(|record| record.has_line_end);
+            let ends = std::iter::successors(Some(0), |at| Some(next(at)?.end));
+            prop_assert_eq!(dialect.last_boundary(text.as_bytes()), ends.skip(1).last());
+        }
     }
 }
