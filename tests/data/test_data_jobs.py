@@ -202,3 +202,11 @@ def test_dedup_of_an_iterable():
         list(canonid.dedup([{"question": 1}, {"Question": object()}], "question"))
     with pytest.raises(TypeError, match="order"):
         canonid.dedup(rows, {"q", "at"})
+
+
+def test_a_forgotten_key_does_not_hide_a_leak(cli):
+    cli.write("a.jsonl", [{"prompt": "x"}])
+    cli.write("b.jsonl", [{"question": "x"}])
+    for job in (["overlap", "a.jsonl", "b.jsonl"], ["dedup", "a.jsonl", "--against", "b.jsonl"]):
+        assert "choose a --key" in cli.error(*job, "--against-key", "question")
+    assert cli("overlap", cli.write("c.jsonl", ["y"]), "b.jsonl", "--against-key", "question").stdout == b""

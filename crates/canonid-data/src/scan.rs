@@ -78,6 +78,8 @@ pub(crate) struct Scanner<'a> {
     options: &'a Options,
     readers: Vec<Option<Reader>>,
     tally: Tally,
+    /// Whole rows are matched with parts of rows, which most often means that `--key` was forgotten.
+    is_key_lopsided: bool,
 }
 
 /// What builds up as chunks take their turns.
@@ -134,13 +136,18 @@ impl<'a> Scanner<'a> {
             ignore_use: IgnoreUse::default(),
             stored_bytes: 0,
         };
-        Ok(Self { inputs: Inputs(inputs.into()), options, readers, tally })
+        Ok(Self { inputs: Inputs(inputs.into()), options, readers, tally, is_key_lopsided: false })
     }
 
-    /// The plan of a job that matches keys with one another.
-    pub fn matching_plan<'k>(&self, key: &'k Key) -> Plan<'k> {
-        let is_mixed = self.inputs.iter().any(|input| !input.layout.has_types_of(&self.inputs[0].layout));
-        Plan { types: if is_mixed { Detail::Nested } else { Detail::None }, ..Plan::new(key) }
+    /// The plan of a job that matches keys with one another. `key` is that of the files matched against.
+    pub fn matching_plan<'k>(&mut self, key: &'k Key) -> Plan<'k> {
+        self.is_key_lopsided = self.options.key.paths.is_empty() && !key.paths.is_empty();
+        let needs_types = (1..self.inputs.len()).any(|input| self.may_be_incomparable(0, input));
+        Plan { types: if needs_types { Detail::Nested } else { Detail::None }, ..Plan::new(key) }
+    }
+
+    fn may_be_incomparable(&self, left: usize, right: usize) -> bool {
+        self.is_key_lopsided || !self.inputs[left].layout.has_types_of(&self.inputs[right].layout)
     }
 
     /// Goes through some of the inputs. `prepare` runs in parallel, and `consume` in order.
@@ -151,7 +158,7 @@ impl<'a> Scanner<'a> {
         prepare: impl Fn(&mut Chunk) + Sync,
         mut consume: impl FnMut(&Chunk) -> Result<()> + Send,
     ) -> Result<()> {
-        let Self { inputs, options, readers, tally } = self;
+        let Self { inputs, options, readers, tally, .. } = self;
         let (inputs, prepare) = (&*inputs, &prepare);
         let plan = Plan { sets_faults_aside: tally.rejects.is_some(), ..plan };
         let total_bytes = inputs.iter().map(|input| input.stored_bytes).sum();
@@ -198,10 +205,10 @@ impl<'a> Scanner<'a> {
         self.tally.inputs[which].iter().map(|input| input.good_rows).sum()
     }
 
-    /// Refuses inputs of two formats whose keys can never be equal. Call it after they are scanned.
+    /// Refuses inputs whose keys can never be equal. Call it after they are scanned.
     pub fn check_comparable(&self, left: Range<usize>, right: Range<usize>) -> Result<()> {
         let pairs = left.flat_map(|left| right.clone().map(move |right| (left, right)));
-        for (left, right) in pairs.filter(|&(a, b)| !self.inputs[a].layout.has_types_of(&self.inputs[b].layout)) {
+        for (left, right) in pairs.filter(|&(left, right)| self.may_be_incomparable(left, right)) {
             let types = |input: usize| &self.tally.inputs[input].types;
             if let Some((path, [here, there])) = types(left).mismatch(types(right), &self.options.key.paths) {
                 return Err(Error::Refused(format!(
