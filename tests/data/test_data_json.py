@@ -1,8 +1,10 @@
 """Reading JSON: `id` and `canon`, bad rows, and the forms that files are saved in."""
 
+import bz2
 import gzip
 import hashlib
 import json
+import lzma
 
 import pyarrow
 import pytest
@@ -36,6 +38,7 @@ def test_an_array_holds_rows_only_when_asked(cli, indent):
     cli.write("a.json", json.dumps(MANY, indent=indent))
     assert cli.lines("id", "a.json") == [recipe(MANY)]
     assert cli.lines("id", "a.json", "--rows") == ids(MANY)
+    assert "--rows" in cli.error("id", "a.json", "--key", "q")
     assert json.loads(cli("dedup", "a.json").stdout) == list({recipe(row): row for row in MANY}.values())
 
 
@@ -199,6 +202,12 @@ def test_a_row_larger_than_a_chunk(cli):
 @pytest.mark.parametrize("pack", [gzip.compress, lambda data: pyarrow.compress(data, "zstd", asbytes=True)])
 def test_a_cut_off_archive_is_an_error(cli, pack):
     assert "a.jsonl: " in cli.error("dedup", cli.write("a.jsonl", pack(CLEAN.encode())[:-3]))
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_other_compressions_are_named(cli, pack):
+    assert "bzip2 or xz" in cli.error("id", cli.write("a.csv", pack(CLEAN.encode())))
+    assert "bzip2 or xz" in cli.error("id", input=cli.read("a.csv"))
 
 
 def test_each_row_is_answered_as_it_arrives(cli):

@@ -26,6 +26,8 @@ use crate::{
 /// The most bytes that one row of a text file may have, after decompression.
 pub const MAX_ROW_BYTES: usize = 2 << 30;
 
+const ROWS_HINT: &str = "--rows reads an array's elements as rows";
+
 pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// How rows lie in a file.
@@ -133,6 +135,9 @@ impl Input {
                  or utf-16be for UTF-16 without a byte order mark",
             ));
         }
+        if matches!(start, [b'B', b'Z', b'h', b'1'..=b'9', ..] | [0xFD, b'7', b'z', b'X', ..]) {
+            return Err(refuse("this is bzip2 or xz, and only gzip and zstd are read; pipe it through bzcat or xzcat"));
+        }
         let start = start.trim_ascii_start();
         let (is_blank, is_array) = (start.is_empty() && is_all, start.starts_with(b"["));
         let is_json = options.format.is_none() && json_lines::starts_with_object(start);
@@ -183,8 +188,11 @@ impl Input {
 
     /// Whether this row would be the file's array of rows, if no other text stood around it.
     pub fn may_be_array_of_rows(&self, row: &[u8]) -> bool {
-        self.takes_array_as_rows
-            && self.layout == Layout::JsonLines
+        self.takes_array_as_rows && self.is_unsplit_array(row)
+    }
+
+    fn is_unsplit_array(&self, row: &[u8]) -> bool {
+        self.layout == Layout::JsonLines
             && self.stated_format != Some(Format::Jsonl)
             && row.trim_ascii_start().starts_with(b"[")
     }
@@ -200,7 +208,12 @@ impl Input {
                 common_slip(before, rest)
                     .or(may_be_table.then_some("if the input is not JSON, pass --format csv or --format tsv"))
             }
-            ErrorKind::TooLarge if self.layout == Layout::JsonLines => Some("--rows reads an array's elements as rows"),
+            ErrorKind::TooLarge if self.layout == Layout::JsonLines => Some(ROWS_HINT),
+            ErrorKind::Invalid(_)
+                if row == 1 && !self.takes_array_as_rows && self.is_unsplit_array(fault.span.of(text)) =>
+            {
+                Some(ROWS_HINT)
+            }
             _ => None,
         }
     }
