@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import random
+import signal
 import threading
 import uuid
 from decimal import Decimal
@@ -166,6 +167,20 @@ def test_a_stream_is_drawn_on_by_the_calling_thread():
     with pytest.raises(OSError, match="the source broke"):
         canonid.row_ids(pa.RecordBatchReader.from_batches(batch.schema, batches()))
     assert threads == {threading.get_ident()}
+
+
+def test_ctrl_c_stops_a_long_table():
+    batch = pa.record_batch({"text": ["x" * 100_000] * 10})
+    reader = pa.Table.from_batches([batch] * 50_000).to_reader()
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+            canonid.row_ids(reader)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert reader.read_next_batch() == batch
 
 
 @pytest.mark.parametrize("compression", ["snappy", "zstd", "gzip", "lz4", "brotli", "none"])
