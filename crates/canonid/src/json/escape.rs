@@ -23,7 +23,7 @@ fn unit(text: &[u8]) -> Option<u32> {
 /// The code point of the escape that starts `text`, and the escape's length. Two escapes that make
 /// a surrogate pair count as one.
 #[inline(always)]
-pub(crate) fn read(text: &[u8]) -> Option<(u32, usize)> {
+fn read_escape(text: &[u8]) -> Option<(u32, usize)> {
     if let Some(first) = unit(text) {
         if (0xD800..0xDC00).contains(&first)
             && let Some(second @ 0xDC00..0xE000) = unit(&text[6..])
@@ -46,7 +46,7 @@ pub(crate) fn read(text: &[u8]) -> Option<(u32, usize)> {
 
 /// The code point that starts valid UTF-8 `text`, and its length.
 #[inline(always)]
-pub(crate) fn read_utf8(text: &[u8]) -> Option<(u32, usize)> {
+fn read_utf8(text: &[u8]) -> Option<(u32, usize)> {
     let first = *text.first()?;
     let length = first.leading_ones() as usize;
     if length == 0 {
@@ -56,10 +56,16 @@ pub(crate) fn read_utf8(text: &[u8]) -> Option<(u32, usize)> {
     Some((text.get(1..length)?.iter().fold(lead, |point, &byte| point << 6 | u32::from(byte & 0x3F)), length))
 }
 
+/// The code point that starts `text`, raw or escaped, and its length.
+#[inline(always)]
+pub(super) fn read_character(text: &[u8]) -> Option<(u32, usize)> {
+    if *text.first()? == b'\\' { read_escape(text) } else { read_utf8(text) }
+}
+
 /// The code points of the inside of a well-formed string literal.
 pub(crate) fn code_points(mut inside: &[u8]) -> impl Iterator<Item = u32> {
     std::iter::from_fn(move || {
-        let (point, length) = if *inside.first()? == b'\\' { read(inside) } else { read_utf8(inside) }?;
+        let (point, length) = read_character(inside)?;
         inside = &inside[length..];
         Some(point)
     })

@@ -4,7 +4,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{CONTROL_ESCAPES, Job, Kernel, Unit, avx2::Avx2, window::Window};
+use super::{CONTROL_ESCAPES, Job, Kernel, Step, Unit, avx2::Avx2, wide::{self, Wide, counting}};
 
 /// A value exists only inside [`run`], so it proves AVX-512.
 #[derive(Clone, Copy)]
@@ -18,6 +18,7 @@ pub(super) fn is_available() -> bool {
         && is_x86_feature_detected!("avx512vbmi2")
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512vl,avx512vbmi,avx512vbmi2")]
 pub(super) fn run<J: Job>(job: J) -> J::Output {
     // SAFETY: this function's features include those of `Avx2`.
@@ -38,20 +39,6 @@ const ESCAPE_LETTERS: [u8; 64] = {
 };
 
 impl Avx512 {
-    /// Up to 64 bytes of `text`, with zeros after its end.
-    #[inline(always)]
-    fn load(self, text: &[u8]) -> __m512i {
-        // SAFETY: `self` proves AVX-512. The plain load has 64 bytes to read, and the masked one
-        // touches only the bytes of `text`.
-        unsafe {
-            if text.len() >= 64 {
-                _mm512_loadu_si512(text.as_ptr().cast())
-            } else {
-                _mm512_maskz_loadu_epi8(_bzhi_u64(!0, text.len() as u32), text.as_ptr().cast())
-            }
-        }
-    }
-
     /// Appends the first `length` of the 64 bytes.
     #[inline(always)]
     fn append(self, bytes: __m512i, length: usize, out: &mut Vec<u8>) {
@@ -62,125 +49,84 @@ impl Avx512 {
             out.set_len(out.len() + length.min(64));
         }
     }
+}
+
+impl Wide for Avx512 {
+    type Bytes = __m512i;
 
     #[inline(always)]
-    fn equal(self, bytes: __m512i, byte: u8) -> u64 {
+    fn read(self, bytes: &[u8; 64]) -> __m512i {
+        // SAFETY: `self` proves AVX-512, and the reference covers the 64 bytes.
+        unsafe { _mm512_loadu_si512(bytes.as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn write_kept(self, bytes: __m512i, kept: u64, out: &mut [u8; 64]) {
+        // SAFETY: as above.
+        unsafe { _mm512_storeu_si512(out.as_mut_ptr().cast(), _mm512_maskz_compress_epi8(kept, bytes)) }
+    }
+
+    #[inline(always)]
+    fn plus(self, bytes: __m512i, addend: u8) -> __m512i {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_add_epi8(bytes, _mm512_set1_epi8(addend as i8)) }
+    }
+
+    #[inline(always)]
+    fn either(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_or_si512(a, b) }
+    }
+
+    #[inline(always)]
+    fn bits(self, bytes: __m512i, mask: u8, shift: i32) -> __m512i {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let (bits, count) = (_mm512_and_si512(bytes, _mm512_set1_epi8(mask as i8)), _mm_cvtsi32_si128(shift.abs()));
+            if shift < 0 { _mm512_srl_epi16(bits, count) } else { _mm512_sll_epi16(bits, count) }
+        }
+    }
+
+    #[inline(always)]
+    fn earlier(self, bytes: __m512i, distance: u8) -> __m512i {
+        let sources = self.plus(self.read(&const { counting(0, 1) }), distance.wrapping_neg());
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_permutexvar_epi8(sources, bytes) }
+    }
+
+    #[inline(always)]
+    fn replace(self, bytes: __m512i, places: u64, others: __m512i) -> __m512i {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_mask_mov_epi8(bytes, places, others) }
+    }
+
+    #[inline(always)]
+    fn where_equal(self, bytes: __m512i, byte: u8) -> u64 {
         // SAFETY: `self` proves AVX-512.
         unsafe { _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte as i8)) }
     }
 
     #[inline(always)]
-    fn window<const ASCII: bool>(self, bytes: __m512i) -> Window {
-        let quotes = self.equal(bytes, b'"');
+    fn where_below(self, bytes: __m512i, limit: u8) -> u64 {
         // SAFETY: `self` proves AVX-512.
-        unsafe {
-            let letters = _mm512_permutexvar_epi8(bytes, self.load(&ESCAPE_LETTERS));
-            let too_high = if ASCII { _mm512_cmpgt_epu8_mask(bytes, _mm512_set1_epi8(0x7E)) } else { 0 };
-            Window {
-                quotes,
-                backslashes: self.equal(bytes, b'\\'),
-                forbidden: _mm512_cmplt_epu8_mask(bytes, _mm512_set1_epi8(0x20)) | too_high,
-                short_escapes: _mm512_cmpeq_epi8_mask(letters, bytes) | quotes,
-            }
-        }
+        unsafe { _mm512_cmplt_epu8_mask(bytes, _mm512_set1_epi8(limit as i8)) }
     }
 
-    /// Like `copy_literal`, and it also turns `\uXXXX` above U+007F and surrogate pairs into UTF-8.
-    /// Each output byte is computed in the place of one of its escape's hex digits, `abcd`.
     #[inline(always)]
-    fn decode_literal(self, json: &[u8], out: &mut Vec<u8>) -> usize {
-        /// A surrogate pair that starts before this byte ends inside the window.
-        const WHOLE_PAIRS: usize = 64 - 12;
-        let mut at = 0;
-        // SAFETY: `self` proves AVX-512, and memory is touched only through `load` and `append`.
-        unsafe {
-            macro_rules! all {
-                ($value:expr) => {
-                    _mm512_set1_epi8($value as u8 as i8)
-                };
-            }
-            // The shifts are on 16-bit lanes, so bits that would cross into another byte are masked.
-            macro_rules! bits {
-                ($bytes:expr, & $mask:literal << $shift:literal) => {
-                    _mm512_slli_epi16::<$shift>(_mm512_and_si512($bytes, all!($mask)))
-                };
-                ($bytes:expr, & $mask:literal >> $shift:literal) => {
-                    _mm512_srli_epi16::<$shift>(_mm512_and_si512($bytes, all!($mask)))
-                };
-            }
-            let places = self.load(&const { places() });
-            let (back_one, back_five) = (_mm512_sub_epi8(places, all!(1)), _mm512_sub_epi8(places, all!(5)));
-            loop {
-                let bytes = self.load(&json[at..]);
-                let window = self.window::<false>(bytes);
-                let starts = window.escape_starts();
-
-                let digit = _mm512_sub_epi8(bytes, all!(b'0'));
-                let letter = _mm512_sub_epi8(_mm512_or_si512(bytes, all!(0x20)), all!(b'a'));
-                let letters = _mm512_cmplt_epu8_mask(letter, all!(6));
-                let hex = _mm512_cmplt_epu8_mask(digit, all!(10)) | letters;
-                let nibbles = _mm512_mask_add_epi8(digit, letters, letter, all!(10));
-                let hex_pairs = hex & hex >> 1;
-                let units = starts & self.equal(bytes, b'u') >> 1 & hex_pairs >> 2 & hex_pairs >> 4;
-
-                let (zero, high_bit) = (self.equal(nibbles, 0), _mm512_test_epi8_mask(nibbles, all!(8)));
-                let short = units & zero >> 2 & !(high_bit >> 3);
-                let ascii = short & zero >> 3 & !(high_bit >> 4);
-                let surrogates = units & self.equal(nibbles, 0xD) >> 2 & high_bit >> 3;
-                let lows = surrogates & _mm512_test_epi8_mask(nibbles, all!(4)) >> 3;
-                let highs = surrogates & !lows & lows >> 6;
-                let paired = highs | highs << 6;
-                let decoded = units & !ascii & !surrogates | paired;
-                let longest = decoded & !short & !paired;
-
-                let before = _mm512_permutexvar_epi8(back_one, nibbles);
-                let at_c = _mm512_or_si512(bits!(before, &15 << 2), bits!(nibbles, &12 >> 2));
-                let at_d = _mm512_or_si512(bits!(before, &3 << 4), nibbles);
-                let plane = _mm512_add_epi8(_mm512_and_si512(at_c, all!(15)), all!(1));
-                let second =
-                    _mm512_or_si512(bits!(_mm512_permutexvar_epi8(back_one, plane), &3 << 4), bits!(at_d, &60 >> 2));
-                let third = _mm512_or_si512(
-                    bits!(_mm512_permutexvar_epi8(back_five, nibbles), &3 << 4),
-                    _mm512_and_si512(at_c, all!(15)),
-                );
-                let mut spelled = bytes;
-                for (place, value, marker) in [
-                    (longest << 2, nibbles, 0xE0),
-                    (decoded << 4, at_c, 0x80),
-                    (short << 4, at_c, 0xC0),
-                    (decoded << 5, at_d, 0x80),
-                    (highs << 4, bits!(plane, &28 >> 2), 0xF0),
-                    (highs << 5, second, 0x80),
-                    (highs << 10, third, 0x80),
-                ] {
-                    spelled = _mm512_mask_add_epi8(spelled, place, value, all!(marker));
-                }
-
-                let stops = (window.quotes | window.forbidden) & !(starts << 1)
-                    | starts & !(window.short_escapes >> 1) & !decoded;
-                let length = stops.trailing_zeros();
-                let kept = _bzhi_u64(!(decoded | decoded << 1 | decoded << 3 | (decoded & !longest) << 2), length);
-                self.append(_mm512_maskz_compress_epi8(kept, spelled), kept.count_ones() as usize, out);
-                at += length as usize;
-                if (length as usize) < WHOLE_PAIRS {
-                    return at;
-                }
-            }
-        }
+    fn where_escape_letter(self, bytes: __m512i) -> u64 {
+        // SAFETY: `self` proves AVX-512.
+        let letters = unsafe { _mm512_cmpeq_epi8_mask(_mm512_permutexvar_epi8(bytes, self.read(&ESCAPE_LETTERS)), bytes) };
+        letters | self.where_equal(bytes, b'"')
     }
-}
-
-/// Each byte's own index.
-const fn places() -> [u8; 64] {
-    let (mut places, mut index) = ([0; 64], 0);
-    while index < 64 {
-        places[index] = index as u8;
-        index += 1;
-    }
-    places
 }
 
 impl Kernel for Avx512 {
+    #[inline(always)]
+    fn run_apart<J: Job>(self, job: J) -> J::Output {
+        // SAFETY: `self` proves the features.
+        unsafe { run(job) }
+    }
+
     #[inline(always)]
     fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
         const EVEN: u64 = 0x5555_5555_5555_5555;
@@ -284,33 +230,45 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn copy_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> usize {
-        let mut at = 0;
-        loop {
-            let bytes = self.load(&json[at..]);
-            let (length, stops) = self.window::<ASCII>(bytes).canonical_prefix();
-            self.append(bytes, length, out);
-            at += length;
-            if stops && !ASCII && json[at..].starts_with(b"\\u") {
-                return at + self.decode_literal(&json[at..], out);
-            } else if stops {
-                return at;
-            }
-        }
+    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize {
+        wide::canonical_length::<ASCII>(self, json)
     }
 
     #[inline(always)]
-    fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-        self.0.copy_short_literal::<ASCII>(json, out)
+    fn decode_literal(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
+        wide::decode_literal(self, json, out)
     }
 
     #[inline(always)]
-    fn leading_digits(self, json: &[u8]) -> usize {
-        self.0.leading_digits(json)
+    fn copy_integers(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
+        wide::copy_integers(self, json, out)
+    }
+
+    #[inline(always)]
+    fn plain_length<const ASCII: bool>(self, json: &[u8; 32]) -> usize {
+        self.0.plain_length::<ASCII>(json)
+    }
+
+    #[inline(always)]
+    fn non_digits(self, json: &[u8; 32]) -> u32 {
+        self.0.non_digits(json)
+    }
+
+    #[inline(always)]
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64 {
+        self.0.sixteen_digits(text, places)
+    }
+
+    #[inline(always)]
+    fn count_lower(self, these: &[i64; 8], all: &[i64]) -> [i64; 8] {
+        self.0.count_lower(these, all)
     }
 
     #[inline(always)]
     fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
-        self.0.copy(source, start, end, out);
+        match source[start..].first_chunk() {
+            Some(bytes) if end - start <= 64 => self.append(self.read(bytes), end - start, out),
+            _ => out.extend_from_slice(&source[start..end]),
+        }
     }
 }

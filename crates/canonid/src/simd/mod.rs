@@ -10,7 +10,7 @@ mod avx2;
 mod avx512;
 mod portable;
 #[cfg(target_arch = "x86_64")]
-mod window;
+mod wide;
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -112,24 +112,53 @@ impl Unit for u8 {}
 impl Unit for u16 {}
 impl Unit for u32 {}
 
+/// How far a kernel came in its input and its output.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Step {
+    pub read: usize,
+    pub written: usize,
+}
+
+impl std::ops::AddAssign for Step {
+    #[inline(always)]
+    fn add_assign(&mut self, step: Self) {
+        (self.read, self.written) = (self.read + step.read, self.written + step.written);
+    }
+}
+
 /// With `ASCII`, each method also stops at the first character above U+007E.
 pub(crate) trait Kernel: Copy {
+    /// Runs `job` in a function of its own, which leaves the caller's registers to the caller.
+    fn run_apart<J: Job>(self, job: J) -> J::Output;
+
     /// Appends the canonical spelling of a prefix of UTF-8 `text`, and returns the prefix's length.
     fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize;
 
     /// The same for fixed-width code points. It stops at a surrogate.
     fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize;
 
-    /// Appends the canonical spelling of a prefix of `json`, which starts inside a string literal.
+    /// How many bytes of `json`, which starts inside a string literal, are canonical as they stand.
     /// It stops at the closing quote, and never inside an escape.
-    fn copy_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> usize;
+    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize;
 
-    /// If `json` starts with a short string literal without escapes, appends it, quotes included,
-    /// and returns its length.
-    fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize>;
+    /// The same, stopping at every escape.
+    fn plain_length<const ASCII: bool>(self, json: &[u8; 32]) -> usize;
 
-    /// How many ASCII digits `json` starts with.
-    fn leading_digits(self, json: &[u8]) -> usize;
+    /// Copies what is canonical as it stands, and turns the `\uXXXX` of characters above U+007F into UTF-8.
+    fn decode_literal(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step;
+
+    /// Copies the canonical integers that `json` starts with, each with its comma, and drops a space before each.
+    fn copy_integers(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step;
+
+    /// A bit for each byte that is not an ASCII digit, the first byte's lowest.
+    fn non_digits(self, json: &[u8; 32]) -> u32;
+
+    /// The value of the last sixteen digits of `text`. A point, which is passed over, stands
+    /// before the last `places` of them.
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64;
+
+    /// For each of `these`, how many of `all` are lower.
+    fn count_lower(self, these: &[i64; 8], all: &[i64]) -> [i64; 8];
 
     /// Appends `source[start..end]`. It may read on to the end of `source`.
     fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>);

@@ -1,6 +1,6 @@
 //! The plain twin of the vector kernels: it copies what needs no escape, and nothing more.
 
-use super::{Job, Kernel, Unit, is_plain};
+use super::{Job, Kernel, Step, Unit, is_plain};
 
 #[derive(Clone, Copy)]
 pub(super) struct Portable;
@@ -22,6 +22,11 @@ fn leading<T: Unit>(text: &[T], test: impl Fn(u32) -> bool) -> usize {
 
 impl Kernel for Portable {
     #[inline(always)]
+    fn run_apart<J: Job>(self, job: J) -> J::Output {
+        run(job)
+    }
+
+    #[inline(always)]
     fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
         let length = leading(text, is_plain::<ASCII>);
         out.extend_from_slice(&text[..length]);
@@ -36,18 +41,41 @@ impl Kernel for Portable {
     }
 
     #[inline(always)]
-    fn copy_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> usize {
-        self.escape::<ASCII>(json, out)
+    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize {
+        leading(json, is_plain::<ASCII>)
     }
 
     #[inline(always)]
-    fn copy_short_literal<const ASCII: bool>(self, _: &[u8], _: &mut Vec<u8>) -> Option<usize> {
-        None
+    fn plain_length<const ASCII: bool>(self, json: &[u8; 32]) -> usize {
+        leading(json, is_plain::<ASCII>)
     }
 
     #[inline(always)]
-    fn leading_digits(self, json: &[u8]) -> usize {
-        json.iter().take_while(|byte| byte.is_ascii_digit()).count()
+    fn decode_literal(self, _: &[u8; 64], _: &mut [u8; 64]) -> Step {
+        Step::default()
+    }
+
+    #[inline(always)]
+    fn copy_integers(self, _: &[u8; 64], _: &mut [u8; 64]) -> Step {
+        Step::default()
+    }
+
+    #[inline(always)]
+    fn non_digits(self, json: &[u8; 32]) -> u32 {
+        // The multiplication gathers the lowest bit of each of eight bytes.
+        let gather = |flags: &[u8; 8]| (u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32;
+        let flags = json.map(|byte| u8::from(!byte.is_ascii_digit()));
+        flags.as_chunks().0.iter().rev().fold(0, |mask, flags| mask << 8 | gather(flags))
+    }
+
+    #[inline(always)]
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64 {
+        (0..16).fold(0, |value, at| 10 * value + u64::from(text[at + usize::from(at + places >= 16)] & 15))
+    }
+
+    #[inline(always)]
+    fn count_lower(self, these: &[i64; 8], all: &[i64]) -> [i64; 8] {
+        all.iter().fold([0; 8], |counts, &other| std::array::from_fn(|at| counts[at] + i64::from(other < these[at])))
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ const COMMON_FLOATS: Range<f64> = 1e-4..1e15;
 const HIDDEN_BIT: u64 = 1 << 52;
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 pub(super) const E8: u64 = 100_000_000;
-const E16: u64 = E8 * E8;
+pub(crate) const E16: u64 = E8 * E8;
 
 const POWERS_OF_FIVE: [u64; 21] = {
     let mut powers = [1; 21];
@@ -192,30 +192,38 @@ pub(super) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]
     out.truncate(at);
 }
 
-/// Whether `digits / 10^places`, whose last digit is not 0, is the shortest spelling of the double
-/// that it reads as. False may also mean that it is hard to tell.
+/// The first 64 bits of 10^-places, from the highest one that is set.
+const RECIPROCALS: [u64; 21] = {
+    let mut reciprocals = [1 << 63; 21];
+    let mut places = 1;
+    while places < reciprocals.len() {
+        let five = POWERS_OF_FIVE[places] as u128;
+        reciprocals[places] = ((1 << (64 + five.ilog2())) / five) as u64;
+        places += 1;
+    }
+    reciprocals
+};
+
+/// Whether `digits / 10^places`, which is at least 10^-4 and has a fraction, is the shortest
+/// spelling of the double that it reads as. False may also mean that it is hard to tell.
+///
+/// It is, if the double is nearer to it than to its neighbours in the last digit, and neither
+/// neighbour with one digit less reads as the same double. A power of two has closer doubles below
+/// it than above, but in this range its exact spelling is short, and no other passes both tests.
 #[inline(always)]
 pub(crate) fn is_shortest(digits: u64, places: usize, last_digit: u8) -> bool {
-    let Some(&five) = POWERS_OF_FIVE.get(places) else { return false };
-    // Two roundings leave this guess less than two doubles off, so `error` below cannot wrap.
-    let guess = digits as i64 as f64 / (five as i64 as f64 * f64::from_bits((1023 + places as u64) << 52));
-    if !COMMON_FLOATS.contains(&guess) {
+    let Some(&reciprocal) = RECIPROCALS.get(places).filter(|_| (1 << 20..10 * E16).contains(&digits)) else {
         return false;
-    }
-    let guess = Scaled::new(guess);
-    let scale = guess.places.wrapping_sub(places);
-    // Near a power of two the guess could have another spacing than the true double.
-    if (scale > 3) | !(HIDDEN_BIT + 4..2 * HIDDEN_BIT - 4).contains(&guess.significand) {
-        return false;
-    }
-    let units = digits.wrapping_mul(POWERS_OF_FIVE[scale] << scale);
-    let error = (units << guess.shift).wrapping_sub(guess.significand.wrapping_mul(guess.gap)) as i64;
-    let (gap, reach, one) = (guess.gap as i64, guess.gap as i64 / 2, 1 << guess.shift);
-    let error = error - gap * (i64::from(error > reach) - i64::from(error < -reach));
-    // The same choice as `shortest` makes: the one multiple of ten in reach, else the nearest unit.
-    let above_ten = i64::from(last_digit) * one - error;
-    let is_nearest = (2 * error.abs() < one) & (above_ten > reach) & (10 * one - above_ten > reach);
-    (error.abs() <= reach) & ((scale > 0) | is_nearest)
+    };
+    // The product's first 53 bits are a double, and the rest say how far the decimal is from one.
+    let product = u128::from(digits) * u128::from(reciprocal);
+    let spare_bits = ((product >> 64) as u64).leading_zeros() - 3;
+    let (unit, reach) = ((reciprocal >> 8) as i64, 1 << (63 - spare_bits));
+    let error = (((product >> 8) as i64) << spare_bits) >> spare_bits;
+    // What the reciprocal and the shifts cut off.
+    let doubt = (digits >> 8) as i64 + 16;
+    let above_ten = i64::from(last_digit) * unit - error;
+    (error.abs() + doubt < reach.min(unit / 2)) & (above_ten.min(10 * unit - above_ten) > reach + doubt)
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@
 //! tracks "first element", and members can be reordered as plain byte ranges.
 
 pub(crate) mod digits;
-mod number;
+pub(crate) mod draft;
+pub(crate) mod number;
 mod object;
-mod order;
+pub(crate) mod order;
 mod output;
 mod shape;
 pub(crate) mod string;
@@ -43,6 +44,7 @@ pub struct Writer {
     keeps_property_order: bool,
     output: output::Output,
     objects: object::Objects,
+    pub(crate) draft: draft::Draft,
 }
 
 impl Writer {
@@ -61,6 +63,7 @@ impl Writer {
             keeps_property_order: false,
             output: output::Output::new(output::Mode::Keep, 0),
             objects: object::Objects::default(),
+            draft: draft::Draft::default(),
         }
     }
 
@@ -72,7 +75,7 @@ impl Writer {
         let mut writer = spare.unwrap_or_else(|| Box::new(Self::new(profile)));
         (writer.profile, writer.keeps_property_order) = (profile, false);
         let result = job(&mut writer);
-        if writer.out.capacity() + writer.objects.capacity() <= KEPT_BYTES {
+        if writer.out.capacity() + writer.objects.capacity() + writer.draft.capacity() <= KEPT_BYTES {
             // This fails only while the thread ends, when there is no next call.
             let _ = SPARE.try_with(|spare| spare.set(Some(writer)));
         }

@@ -31,30 +31,16 @@ impl Writer {
 
     /// Writes an integer of any size, given as decimal digits with an optional `-` and no leading zero.
     pub fn big_integer(&mut self, literal: &str) -> Result<()> {
-        let digits = literal.strip_prefix('-').unwrap_or(literal);
-        if let Ok(small) = literal.parse() {
-            return self.integer(small);
+        match literal.parse() {
+            Ok(small) => self.integer(small),
+            Err(_) => append_big_integer(self.profile, literal, &mut self.out).and_then(|()| self.checkpoint()),
         }
-        if !matches!(digits.as_bytes(), [b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit)) {
-            return Err(ErrorKind::Syntax("expected the digits of an integer").into());
-        }
-        if digits.len() > MAX_INTEGER_DIGITS {
-            return Err(ErrorKind::IntegerTooLong.into());
-        }
-        if self.profile == Profile::Rfc8785 {
-            return Err(ErrorKind::IntegerOutOfRange.into());
-        }
-        self.out.extend_from_slice(literal.as_bytes());
-        self.end_value()
     }
 
     /// Writes a finite float, with the fewest digits that give it back.
     #[inline]
     pub fn float(&mut self, value: f64) -> Result<()> {
-        if self.profile == Profile::Rfc8785 || !digits::is_common(value) {
-            return self.unusual_float(value);
-        }
-        digits::append_floats(&mut self.out, &[value]);
+        append_float(self.profile, value, &mut self.out)?;
         self.checkpoint()
     }
 
@@ -100,45 +86,75 @@ impl Writer {
         let is_written = self.backend.run(Run(&mut self.out, values));
         self.checkpoint().map(|()| is_written)
     }
+}
 
-    #[inline(never)]
-    fn unusual_float(&mut self, value: f64) -> Result<()> {
-        if !value.is_finite() {
-            return Err(ErrorKind::NotFinite.into());
-        }
-        if self.profile == Profile::Rfc8785 {
-            self.out.extend_from_slice(ryu_js::Buffer::new().format_finite(value).as_bytes());
-            return self.end_value();
-        }
-        if value.is_sign_negative() {
-            self.out.push(b'-');
-        }
+/// Appends the canonical spelling of a well-formed JSON number, and a comma.
+pub(crate) fn append_literal(profile: Profile, literal: &str, out: &mut Vec<u8>) -> Result<()> {
+    let parsed = || fast_float2::parse(literal).map_err(|_| ErrorKind::Syntax("expected a number"));
+    if literal.bytes().any(|byte| byte == b'.' || byte > b'9') {
+        return append_float(profile, parsed()?, out);
+    }
+    if matches!(literal, "0" | "-0") {
+        out.extend_from_slice(b"0,");
+        return Ok(());
+    }
+    // RFC 8785 text may spell a large double without a point or an exponent, and must keep its ID
+    // when it is read again. Every safe integer is spelled so.
+    if profile == Profile::Rfc8785 && ryu_js::Buffer::new().format(parsed()?) == literal {
+        return append_float(profile, parsed()?, out);
+    }
+    append_big_integer(profile, literal, out)
+}
+
+fn append_big_integer(profile: Profile, literal: &str, out: &mut Vec<u8>) -> Result<()> {
+    let digits = literal.strip_prefix('-').unwrap_or(literal);
+    if !matches!(digits.as_bytes(), [b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit)) {
+        return Err(ErrorKind::Syntax("expected the digits of an integer").into());
+    }
+    if digits.len() > MAX_INTEGER_DIGITS {
+        return Err(ErrorKind::IntegerTooLong.into());
+    }
+    if profile == Profile::Rfc8785 {
+        return Err(ErrorKind::IntegerOutOfRange.into());
+    }
+    out.extend_from_slice(literal.as_bytes());
+    out.push(b',');
+    Ok(())
+}
+
+#[inline(always)]
+fn append_float(profile: Profile, value: f64, out: &mut Vec<u8>) -> Result<()> {
+    if profile == Profile::Rfc8785 || !digits::is_common(value) {
+        return append_unusual_float(profile, value, out);
+    }
+    digits::append_floats(out, &[value]);
+    Ok(())
+}
+
+#[inline(never)]
+fn append_unusual_float(profile: Profile, value: f64, out: &mut Vec<u8>) -> Result<()> {
+    if !value.is_finite() {
+        return Err(ErrorKind::NotFinite.into());
+    }
+    if profile == Profile::Rfc8785 {
+        out.extend_from_slice(ryu_js::Buffer::new().format_finite(value).as_bytes());
+    } else {
+        out.extend(value.is_sign_negative().then_some(b'-'));
         // Python's `repr` turns to an exponent one place sooner than zmij, and pads it to two digits.
         match zmij::Buffer::new().format_finite(value.abs()).as_bytes() {
             [b'0', b'.', b'0', b'0', b'0', b'0', first, rest @ ..] => {
-                self.out.extend_from_slice(&[*first, b'.']);
-                self.out.extend_from_slice(rest);
-                self.out.pop_if(|last| *last == b'.');
-                self.out.extend_from_slice(b"e-05");
+                out.extend_from_slice(&[*first, b'.']);
+                out.extend_from_slice(rest);
+                out.pop_if(|last| *last == b'.');
+                out.extend_from_slice(b"e-05");
             }
             [digits @ .., b'e', b'-', exponent] => {
-                self.out.extend_from_slice(digits);
-                self.out.extend_from_slice(&[b'e', b'-', b'0', *exponent]);
+                out.extend_from_slice(digits);
+                out.extend_from_slice(&[b'e', b'-', b'0', *exponent]);
             }
-            text => self.out.extend_from_slice(text),
+            text => out.extend_from_slice(text),
         }
-        self.end_value()
     }
-
-    /// Writes an integer literal of JSON text. RFC 8785 text may spell a large double without a
-    /// point or an exponent, and must keep its ID when it is read again.
-    pub(crate) fn integer_literal(&mut self, literal: &str) -> Result<()> {
-        if self.profile == Profile::Rfc8785
-            && let Ok(value) = literal.parse::<f64>()
-            && ryu_js::Buffer::new().format(value) == literal
-        {
-            return self.float(value);
-        }
-        self.big_integer(literal)
-    }
+    out.push(b',');
+    Ok(())
 }

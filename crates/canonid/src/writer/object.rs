@@ -133,7 +133,7 @@ impl Writer {
 
     #[inline(always)]
     pub(super) fn follows_properties_key(&self) -> bool {
-        self.keeps_property_order && matches!(self.out.strip_suffix(br#""properties":"#), Some([.., b'{' | b',']))
+        self.keeps_property_order && order::follows_properties_key(&self.out)
     }
 
     /// Writes the key of the next member.
@@ -215,7 +215,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    pub(crate) fn end_object_with<K: Kernel>(&mut self, kernel: K) -> Result<()> {
+    fn end_object_with<K: Kernel>(&mut self, kernel: K) -> Result<()> {
         let frame = self.pop_frame();
         let closed = if self.is_counting() { Ok(false) } else { self.arrange(frame, kernel) };
         self.objects.members.truncate(frame.first_member);
@@ -243,7 +243,7 @@ impl Writer {
         if frame.needs_pairs {
             return self.rewrite_as_pairs(frame).map(|()| true);
         }
-        let keeps_order = frame.may_keep_order && self.holds_only_schemas(frame);
+        let keeps_order = frame.may_keep_order && order::are_schemas(&self.out, &self.objects.members[frame.first_member..]);
         let Objects { frames, members, deferred, spans, scratch } = &mut self.objects;
         let members = &mut members[frame.first_member..];
         let mut has_moved = order::sort(&self.out, members, frame.has_escapes, self.profile)?;
@@ -266,14 +266,6 @@ impl Writer {
             self.out[frame.start..].copy_from_slice(scratch);
         }
         Ok(false)
-    }
-
-    #[cold]
-    fn holds_only_schemas(&self, frame: Frame) -> bool {
-        self.objects.members[frame.first_member..].iter().all(|member| {
-            let value = Node::new(&self.out[member.key_end as usize + 1..member.payload as usize - 1]);
-            matches!(value.kind(), Kind::Object | Kind::Bool)
-        })
     }
 
     /// Writes the outermost object again with everything in order, hashing as it goes.

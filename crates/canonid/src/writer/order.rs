@@ -39,16 +39,34 @@ impl Member {
     /// Sets the prefix from text that starts with the inside of the key.
     #[inline(always)]
     pub fn with_prefix(mut self, text: &[u8]) -> Self {
-        let length = self.key_end.wrapping_sub(self.start + 2).min(8);
-        self.prefix = match (text.first_chunk(), text.first_chunk(), text.last_chunk()) {
-            (Some(&bytes), ..) => u64::from_be_bytes(bytes),
-            (_, Some(&head), Some(&tail)) => {
-                u64::from(u32::from_be_bytes(head)) << 32 | u64::from(u32::from_be_bytes(tail)) << (64 - 8 * text.len())
-            }
-            _ => text.iter().zip([56, 48, 40]).map(|(&byte, shift)| u64::from(byte) << shift).sum(),
-        } & !u64::MAX.unbounded_shr(8 * length);
+        self.prefix = prefix(text, self.key_end.wrapping_sub(self.start + 2) as usize);
         self
     }
+}
+
+/// The first eight of the `length` bytes that `text` starts with, as a number that sorts as they do.
+#[inline(always)]
+pub(crate) fn prefix(text: &[u8], length: usize) -> u64 {
+    let bytes = match (text.first_chunk(), text.first_chunk(), text.last_chunk()) {
+        (Some(&bytes), ..) => u64::from_be_bytes(bytes),
+        (_, Some(&head), Some(&tail)) => {
+            u64::from(u32::from_be_bytes(head)) << 32 | u64::from(u32::from_be_bytes(tail)) << (64 - 8 * text.len())
+        }
+        _ => text.iter().zip([56, 48, 40]).map(|(&byte, shift)| u64::from(byte) << shift).sum(),
+    };
+    bytes & !u64::MAX.unbounded_shr(8 * length.min(8) as u32)
+}
+
+/// Whether an object that follows `before` is under the key `properties`.
+#[inline(always)]
+pub(super) fn follows_properties_key(before: &[u8]) -> bool {
+    matches!(before.strip_suffix(br#""properties":"#), Some([.., b'{' | b',']))
+}
+
+/// Whether every member's value is an object or a boolean, as in a JSON schema's `properties`.
+#[cold]
+pub(super) fn are_schemas(text: &[u8], members: &[Member]) -> bool {
+    members.iter().all(|member| matches!(text[member.key_end as usize + 1], b'{' | b't' | b'f'))
 }
 
 /// Sorts `members` by key, and says whether any moved. A key that occurs twice is refused.

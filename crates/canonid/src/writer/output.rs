@@ -95,6 +95,14 @@ impl Writer {
         self.spill()
     }
 
+    /// Forgets all text of the current value, which must have no open container.
+    #[cold]
+    pub(super) fn start_again(&mut self) {
+        let Output { mode, start, depth_limit, .. } = self.output;
+        self.output = Output { depth_limit, ..Output::new(mode, start) };
+        self.out.truncate(start);
+    }
+
     #[inline]
     pub(super) fn is_counting(&self) -> bool {
         self.output.mode == Mode::Count

@@ -109,7 +109,7 @@ fn spell_run<const ASCII: bool>(text: &str, out: &mut Vec<u8>) -> usize {
         if is_plain::<ASCII>(character.into()) {
             return at;
         }
-        spell::<ASCII>(character.into(), out);
+        spell::<ASCII>(character.into(), #[inline(always)] |bytes| out.extend_from_slice(bytes));
     }
     text.len()
 }
@@ -143,7 +143,7 @@ impl<T: Unit> Encode<'_, T> {
                 if point >= HIGH_SURROGATES.start {
                     check_code_point(point, self.text.get(at).map(|&next| next.into()), self.profile)?;
                 }
-                spell::<ASCII>(point, self.out);
+                spell::<ASCII>(point, #[inline(always)] |bytes| self.out.extend_from_slice(bytes));
             }
         }
         Ok(())
@@ -164,37 +164,34 @@ pub(crate) fn check_code_point(point: u32, next: Option<u32>, profile: Profile) 
     }
 }
 
-/// Appends the canonical spelling of one code point.
+/// Hands `put` the canonical spelling of one code point, which has at most 12 bytes.
 #[inline(always)]
-pub(crate) fn spell<const ASCII: bool>(point: u32, out: &mut Vec<u8>) {
+pub(crate) fn spell<const ASCII: bool>(point: u32, mut put: impl FnMut(&[u8])) {
     let continuation = |shift: u32| 0x80 | (point >> shift) as u8 & 0x3F;
     match point {
         ..0x7F => match CONTROL_ESCAPES.get(point as usize) {
-            Some(b'u') => spell_unit(point, out),
-            Some(&letter) => out.extend_from_slice(&[b'\\', letter]),
-            None if is_plain::<true>(point) => out.push(point as u8),
-            None => out.extend_from_slice(&[b'\\', point as u8]),
+            Some(b'u') => put(&unit_escape(point)),
+            Some(&letter) => put(&[b'\\', letter]),
+            None if is_plain::<true>(point) => put(&[point as u8]),
+            None => put(&[b'\\', point as u8]),
         },
-        0x7F..0x10000 if ASCII => spell_unit(point, out),
+        0x7F..0x10000 if ASCII => put(&unit_escape(point)),
         _ if ASCII => {
-            spell_unit(HIGH_SURROGATES.start + ((point - 0x10000) >> 10), out);
-            spell_unit(LOW_SURROGATES.start + (point & 0x3FF), out);
+            put(&unit_escape(HIGH_SURROGATES.start + ((point - 0x10000) >> 10)));
+            put(&unit_escape(LOW_SURROGATES.start + (point & 0x3FF)));
         }
-        0x7F => out.push(0x7F),
-        0x80..0x800 => out.extend_from_slice(&[0xC0 | (point >> 6) as u8, continuation(0)]),
-        0xD800..0xE000 => spell_unit(point, out),
-        0x800..0xD800 | 0xE000..0x10000 => {
-            out.extend_from_slice(&[0xE0 | (point >> 12) as u8, continuation(6), continuation(0)])
-        }
-        _ => out.extend_from_slice(&[0xF0 | (point >> 18) as u8, continuation(12), continuation(6), continuation(0)]),
+        0x7F => put(&[0x7F]),
+        0x80..0x800 => put(&[0xC0 | (point >> 6) as u8, continuation(0)]),
+        0xD800..0xE000 => put(&unit_escape(point)),
+        0x800..0xD800 | 0xE000..0x10000 => put(&[0xE0 | (point >> 12) as u8, continuation(6), continuation(0)]),
+        _ => put(&[0xF0 | (point >> 18) as u8, continuation(12), continuation(6), continuation(0)]),
     }
 }
 
 #[inline(always)]
-fn spell_unit(unit: u32, out: &mut Vec<u8>) {
-    let [a, b] = hex_pair((unit >> 8) as u8);
-    let [c, d] = hex_pair(unit as u8);
-    out.extend_from_slice(&[b'\\', b'u', a, b, c, d]);
+fn unit_escape(unit: u32) -> [u8; 6] {
+    let ([a, b], [c, d]) = (hex_pair((unit >> 8) as u8), hex_pair(unit as u8));
+    [b'\\', b'u', a, b, c, d]
 }
 
 #[inline(always)]

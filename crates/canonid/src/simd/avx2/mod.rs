@@ -1,9 +1,11 @@
 //! Text kernels for AVX2. It has no masked loads, so short input is gathered without reading past it.
 #![allow(unsafe_code)]
 
+mod halves;
+
 use std::arch::x86_64::*;
 
-use super::{CONTROL_ESCAPES, Job, Kernel, Unit, portable::Portable, window::Window};
+use super::{CONTROL_ESCAPES, Job, Kernel, Step, Unit, portable::Portable, wide::{self, counting}};
 
 /// A value exists only inside [`run`], or a kernel that needs more, so it proves AVX2.
 #[derive(Clone, Copy)]
@@ -17,14 +19,11 @@ pub(super) fn is_available() -> bool {
         && is_x86_feature_detected!("lzcnt")
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt")]
 pub(super) fn run<J: Job>(job: J) -> J::Output {
     job.run(Avx2(()))
 }
-
-/// Looked up by a byte's low four bits, this gives the byte back only for `\bfnt`; `"` and `r`
-/// share their low bits with `b` and are compared on their own.
-const ESCAPE_LETTERS: [u8; 16] = *b"\x01\0b\0t\0f\0\0\0\0\0\\\0n\0";
 
 /// For four code points in 32-bit lanes, the shuffle that packs their bytes together. The index
 /// holds each lane's length less one, in two bits.
@@ -92,16 +91,6 @@ impl Avx2 {
     #[inline(always)]
     fn special<const ASCII: bool>(self, bytes: __m256i) -> u32 {
         self.equal(bytes, b'"') | self.equal(bytes, b'\\') | self.forbidden::<ASCII>(bytes)
-    }
-
-    #[inline(always)]
-    fn short_escapes(self, bytes: __m256i) -> u32 {
-        // SAFETY: `self` proves AVX2, and the table has 16 bytes.
-        let letters = unsafe {
-            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(ESCAPE_LETTERS.as_ptr().cast()));
-            _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_shuffle_epi8(table, bytes), bytes)) as u32
-        };
-        letters | self.equal(bytes, b'"') | self.equal(bytes, b'r')
     }
 
     /// Copies up to 32 bytes as two overlapping halves of `N`, if none needs an escape.
@@ -200,6 +189,12 @@ impl Avx2 {
 
 impl Kernel for Avx2 {
     #[inline(always)]
+    fn run_apart<J: Job>(self, job: J) -> J::Output {
+        // SAFETY: `self` proves the features.
+        unsafe { run(job) }
+    }
+
+    #[inline(always)]
     fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
         let mut at = 0;
         while let Some(chunk) = text[at..].first_chunk() {
@@ -253,67 +248,63 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn copy_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> usize {
-        let mut at = 0;
-        while let Some([low, high]) = json[at..].as_chunks().0.first_chunk() {
-            let (low, high) = (self.load(low), self.load(high));
-            macro_rules! both {
-                ($bytes:ident => $mask:expr) => {
-                    u64::from({
-                        let $bytes = low;
-                        $mask
-                    }) | u64::from({
-                        let $bytes = high;
-                        $mask
-                    }) << 32
-                };
-            }
-            let window = Window {
-                quotes: both!(bytes => self.equal(bytes, b'"')),
-                backslashes: both!(bytes => self.equal(bytes, b'\\')),
-                forbidden: both!(bytes => self.forbidden::<ASCII>(bytes)),
-                short_escapes: both!(bytes => self.short_escapes(bytes)),
-            };
-            let (length, stops) = window.canonical_prefix();
-            let end = out.len() + length;
-            self.append(low, 32, out);
-            self.append(high, 32, out);
-            out.truncate(end);
-            at += length;
-            if stops {
-                return at;
-            }
-        }
-        at + Portable.copy_literal::<ASCII>(&json[at..], out)
+    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize {
+        wide::canonical_length::<ASCII>(self, json)
     }
 
     #[inline(always)]
-    fn copy_short_literal<const ASCII: bool>(self, json: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-        let bytes = self.load(json.first_chunk()?);
-        let special = self.special::<ASCII>(bytes) & !1;
-        let first = special & special.wrapping_neg();
-        if first & self.equal(bytes, b'"') == 0 {
-            return None;
-        }
-        let length = special.trailing_zeros() as usize + 1;
-        self.append(bytes, length, out);
-        Some(length)
+    fn decode_literal(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
+        wide::decode_literal(self, json, out)
     }
 
     #[inline(always)]
-    fn leading_digits(self, json: &[u8]) -> usize {
-        if let Some(chunk) = json.first_chunk() {
-            // SAFETY: `self` proves AVX2.
-            let others = unsafe {
-                // The addition makes '0' to '9' the ten lowest signed values.
-                let shifted = _mm256_add_epi8(self.load(chunk), _mm256_set1_epi8(0x50));
-                _mm256_movemask_epi8(_mm256_cmpgt_epi8(shifted, _mm256_set1_epi8(i8::MIN + 9)))
-            };
-            if others != 0 {
-                return others.trailing_zeros() as usize;
-            }
+    fn copy_integers(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
+        wide::copy_integers(self, json, out)
+    }
+
+    #[inline(always)]
+    fn plain_length<const ASCII: bool>(self, json: &[u8; 32]) -> usize {
+        self.special::<ASCII>(self.load(json)).trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    fn non_digits(self, json: &[u8; 32]) -> u32 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            // The addition makes '0' to '9' the ten lowest signed values.
+            let shifted = _mm256_add_epi8(self.load(json), _mm256_set1_epi8(0x50));
+            _mm256_movemask_epi8(_mm256_cmpgt_epi8(shifted, _mm256_set1_epi8(i8::MIN + 9))) as u32
         }
-        Portable.leading_digits(json)
+    }
+
+    #[inline(always)]
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64 {
+        const FROM_END: [u8; 16] = counting(15, -1);
+        // SAFETY: `self` proves AVX2, and each load covers 16 bytes of an array that has them.
+        let halves = unsafe {
+            let (whole, fraction) = (_mm_loadu_si128(text.as_ptr().cast()), _mm_loadu_si128(text[1..].as_ptr().cast()));
+            let is_fraction = _mm_cmpgt_epi8(_mm_set1_epi8(places as i8), _mm_loadu_si128(FROM_END.as_ptr().cast()));
+            let digits = _mm_and_si128(_mm_blendv_epi8(whole, fraction, is_fraction), _mm_set1_epi8(15));
+            let pairs = _mm_maddubs_epi16(digits, _mm_set1_epi16(1 << 8 | 10));
+            let fours = _mm_madd_epi16(pairs, _mm_set1_epi32(1 << 16 | 100));
+            _mm_cvtsi128_si64(_mm_madd_epi16(_mm_packus_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10_000))) as u64
+        };
+        u64::from(halves as u32) * 100_000_000 + (halves >> 32)
+    }
+
+    #[inline(always)]
+    fn count_lower(self, these: &[i64; 8], all: &[i64]) -> [i64; 8] {
+        // SAFETY: `self` proves AVX2, and both types are 64 plain bytes.
+        unsafe {
+            let these = std::mem::transmute::<[i64; 8], [__m256i; 2]>(*these);
+            let mut counts = [_mm256_setzero_si256(); 2];
+            for &other in all {
+                for (count, these) in counts.iter_mut().zip(these) {
+                    *count = _mm256_sub_epi64(*count, _mm256_cmpgt_epi64(these, _mm256_set1_epi64x(other)));
+                }
+            }
+            std::mem::transmute::<[__m256i; 2], [i64; 8]>(counts)
+        }
     }
 
     #[inline(always)]
