@@ -87,14 +87,12 @@ pub(super) fn identify_rows(bytes: &[u8], identifier: &mut Identifier) {
             if end.is_some() { Ok(()) } else { Err(text_after_value(&bytes[start..], value_end - start)) }
         });
         let end = end.unwrap_or_else(|| bad_row_end(bytes, start, outcome.as_ref().err()));
-        let span = identifier.span(start, end, line);
-        match outcome {
-            Ok(()) => identifier.accept(span),
-            Err(cause) => {
-                if !identifier.reject(fault(span, bytes, cause, identifier.plan.profile)) {
-                    break;
-                }
+        if let Err(cause) = outcome {
+            if !identifier.reject(fault(identifier.span(start, end, line), bytes, cause, identifier.plan.profile)) {
+                break;
             }
+        } else {
+            identifier.accept(identifier.span(start, end, line));
         }
         (start, line) = (end, line + u32::from(bytes[end - 1] == b'\n'));
     }

@@ -32,7 +32,7 @@ pub(crate) fn absorb(state: &mut State, bytes: &[u8]) {
 }
 
 /// Appends the padding of a message of `length` bytes.
-#[inline]
+#[inline(always)]
 pub(crate) fn pad(out: &mut Vec<u8>, length: usize) {
     const PADDING: [u8; BLOCK] = {
         let mut padding = [0; BLOCK];

@@ -118,14 +118,14 @@ impl Writer {
     }
 
     /// Appends a value as a padded message.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_message(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<sha::Message> {
         self.run(Mode::Hash, write)?;
         Ok(self.seal())
     }
 
     /// The same, with all of the text kept in the buffer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_text_message(
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<()>,
@@ -136,7 +136,7 @@ impl Writer {
         Ok((message, Node::new(&self.out[message.start..end])))
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, mode: Mode, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.output = Output::new(mode, self.out.len());
         self.depth = 0;
@@ -144,7 +144,7 @@ impl Writer {
         write(self).and_then(|()| self.check_size()).inspect_err(|_| self.out.truncate(self.output.start))
     }
 
-    #[inline]
+    #[inline(always)]
     fn seal(&mut self) -> sha::Message {
         if self.profile == Profile::Digest {
             self.end_part();
