@@ -7,6 +7,8 @@ use sha2::{Digest, Sha256};
 
 /// A SHA-256 digest. It prints, parses and serializes as 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// Aligned, so that a `Result` does not hold it at an odd offset, where each move of it would stall.
+#[repr(align(8))]
 pub struct Id([u8; 32]);
 
 impl Id {

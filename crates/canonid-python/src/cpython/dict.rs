@@ -22,28 +22,40 @@ struct Table {
 /// `DICT_KEYS_UNICODE`: every key is an exact str, and an entry is a key and a value.
 const STRING_KEYS: u8 = 1;
 
-impl Raw<'_> {
+impl<'py> Raw<'py> {
+    /// The keys and values of a dict whose keys are all exact strs and which has no gaps, where
+    /// they lie. The slice lasts only until Python code runs.
+    #[inline(always)]
+    pub fn entries_in_place(self) -> Option<&'py [[Self; 2]]> {
+        if !HAS_KNOWN_LAYOUTS || !self.is_dict() {
+            return None;
+        }
+        // SAFETY: the object is a dict, on a version with this layout. With this kind its table
+        // holds `entry_count` pairs, of which `ma_used` are not null, and a `Raw` is a pointer.
+        unsafe {
+            let dict = self.0.cast::<ffi::PyDictObject>();
+            let (table, count) = ((*dict).ma_keys.cast::<Table>(), (*dict).ma_used);
+            // Empty dicts share a table that is not laid out like the others.
+            if count == 0 {
+                return Some(&[]);
+            }
+            ((*table).kind == STRING_KEYS && (*table).entry_count == count).then(|| {
+                std::slice::from_raw_parts(table.add(1).byte_add(1 << (*table).log2_index_bytes).cast(), count as usize)
+            })
+        }
+    }
+
     /// Calls `visit`, which must run no Python code, with each key and value in a dict's storage.
     #[inline(always)]
     pub fn for_each_entry(self, mut visit: impl FnMut(Self, Self)) {
-        if !self.is_dict() {
+        if let Some(entries) = self.entries_in_place() {
+            return entries.iter().for_each(|&[key, value]| visit(key, value));
+        } else if !self.is_dict() {
             return;
         }
-        // SAFETY: the object is a dict, and cannot change during the loop. The table is read only on
-        // versions with that layout; with this kind it holds `entry_count` pairs, null where deleted.
+        // SAFETY: the object is a dict, and cannot change during the loop.
         unsafe {
             let dict = self.0.cast::<ffi::PyDictObject>();
-            let table = (*dict).ma_keys.cast::<Table>();
-            // Empty dicts share a table that is not laid out like the others.
-            if HAS_KNOWN_LAYOUTS && (*dict).ma_used != 0 && (*table).kind == STRING_KEYS {
-                let entries = table.add(1).byte_add(1 << (*table).log2_index_bytes).cast::<[*mut ffi::PyObject; 2]>();
-                for &[key, value] in std::slice::from_raw_parts(entries, (*table).entry_count as usize) {
-                    if !value.is_null() {
-                        visit(Self(key, PhantomData), Self(value, PhantomData));
-                    }
-                }
-                return;
-            }
             let (mut position, mut key, mut value) = (0, ptr::null_mut(), ptr::null_mut());
             for _ in 0..(*dict).ma_used {
                 if ffi::PyDict_Next(self.0, &mut position, &mut key, &mut value) == 0 {

@@ -9,24 +9,26 @@ mod class;
 mod dict;
 mod frozen;
 mod memory;
+mod string;
 
 use std::{marker::PhantomData, ptr, slice};
 
-use canonid::{Id, Text};
 use pyo3::{ffi, prelude::*, types::PyString};
 
 pub use self::{
     class::{Class, CollectorPause, Slot, instance_dict},
     frozen::{Frozen, read_together},
     memory::Strided,
+    string::hex_string,
 };
 
-/// Whether this is a CPython whose private layouts of dicts and ints are known. Any other is read
+/// Whether this is a CPython whose private layouts of dicts, strs and ints are known. Any other is read
 /// through its public functions.
 const HAS_KNOWN_LAYOUTS: bool = cfg!(all(Py_3_11, not(Py_3_16), not(Py_GIL_DISABLED), target_pointer_width = "64"));
 
 /// A borrowed object. See the module's note for when it is valid.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Raw<'py>(*mut ffi::PyObject, PhantomData<Python<'py>>);
 
 /// The built-in type that an object is, or derives from.
@@ -84,14 +86,6 @@ impl<'py> Raw<'py> {
     #[inline(always)]
     pub fn is_exact_str(self) -> bool {
         self.class() == &raw mut ffi::PyUnicode_Type
-    }
-
-    /// False only for a str from a C function that 3.12 removed, which needs the GIL to be read.
-    #[inline(always)]
-    pub fn is_ready(self) -> bool {
-        // SAFETY: the type is checked before the str's flags are read.
-        #[allow(deprecated)]
-        (!self.is_exact_str() || unsafe { ffi::PyUnicode_IS_READY(self.0) } != 0)
     }
 
     /// The exact type, common ones first. A subclass is `Other`.
@@ -224,39 +218,6 @@ impl<'py> Raw<'py> {
         unsafe { Bound::from_owned_ptr_or_err(object.py(), ffi::PyNumber_ToBase(self.0, 16)) }.ok()?.extract().ok()
     }
 
-    /// The characters of a str, where they lie. Asking for UTF-8 would leave a copy on the object.
-    #[inline(always)]
-    pub fn text(self) -> Option<Text<'py>> {
-        if !self.is_exact_str() && !self.has_flag(ffi::Py_TPFLAGS_UNICODE_SUBCLASS) {
-            return None;
-        }
-        // SAFETY: the object is a str, so it is immutable and holds `length` units of its kind.
-        // Only a compact ASCII string has its data right after the smallest header, and ASCII is UTF-8.
-        unsafe {
-            if ffi::PyUnicode_READY(self.0) != 0 {
-                ffi::PyErr_Clear();
-                return None;
-            }
-            let (data, length) = (ffi::PyUnicode_DATA(self.0), ffi::PyUnicode_GET_LENGTH(self.0) as usize);
-            Some(if data == self.0.cast::<ffi::PyASCIIObject>().add(1).cast() {
-                Text::Utf8(str::from_utf8_unchecked(slice::from_raw_parts(data.cast(), length)))
-            } else {
-                match ffi::PyUnicode_KIND(self.0) {
-                    ffi::PyUnicode_1BYTE_KIND => Text::Latin1(slice::from_raw_parts(data.cast(), length)),
-                    ffi::PyUnicode_2BYTE_KIND => Text::Ucs2(slice::from_raw_parts(data.cast(), length)),
-                    _ => Text::Ucs4(slice::from_raw_parts(data.cast(), length)),
-                }
-            })
-        }
-    }
-
-    /// The hash that an exact str has cached, as every dict key has; 0 for anything else.
-    #[inline(always)]
-    pub fn cached_hash(self) -> u64 {
-        // SAFETY: every str starts with this header.
-        if self.is_exact_str() { unsafe { (*self.0.cast::<ffi::PyASCIIObject>()).hash as u64 } } else { 0 }
-    }
-
     /// The elements of a list or tuple, and none for anything else. The slice lasts only until
     /// Python code runs.
     #[inline(always)]
@@ -331,25 +292,15 @@ fn prefetch(start: *const i8, lines: usize) {
     }
 }
 
-/// Ints are read in place, and a build option can change their digits.
+/// Ints and strs are read in place. A build option can change an int's digits, and a compiler the
+/// order of a str's flags.
 pub fn check_interpreter(py: Python<'_>) -> PyResult<()> {
     let bits: u32 = py.import("sys")?.getattr("int_info")?.getattr("bits_per_digit")?.extract()?;
-    if HAS_KNOWN_LAYOUTS && bits != 30 {
+    let is_read_right = |text: &str| Raw::from(PyString::new(py, text).as_any()).ascii().is_some() == text.is_ascii();
+    if HAS_KNOWN_LAYOUTS && (bits != 30 || !["ascii", "é", "東", "😀"].into_iter().all(is_read_right)) {
         return Err(pyo3::exceptions::PyImportError::new_err(
-            "canonid needs a CPython built with 30-bit digits, the default",
+            "canonid needs a CPython with the usual layout of strs, and with 30-bit digits, the default",
         ));
     }
     Ok(())
-}
-
-/// An ID as a str, built in place.
-#[inline]
-pub fn hex_string<'py>(py: Python<'py>, id: &Id) -> PyResult<Bound<'py, PyString>> {
-    let digits = id.hex();
-    // SAFETY: the new str is ASCII with room for 64 characters, and nobody else has seen it yet.
-    unsafe {
-        let string = Bound::from_owned_ptr_or_err(py, ffi::PyUnicode_New(64, 127))?;
-        ffi::PyUnicode_DATA(string.as_ptr()).cast::<[u8; 64]>().write(digits);
-        Ok(string.cast_into_unchecked())
-    }
 }

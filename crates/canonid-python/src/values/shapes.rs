@@ -10,12 +10,12 @@ const SLOTS: usize = 1024;
 /// When there are more key sets than slots, replacing one at every miss would only churn.
 const MISSES_PER_EVICTION: usize = 17;
 /// Larger shapes are not kept, which bounds the cache's memory.
-const KEPT_BYTES: usize = 8 << 10;
+const KEPT_BYTES: usize = 24 << 10;
 
 pub type Entry<'py> = (Raw<'py>, Raw<'py>);
 
 pub struct Shapes {
-    slots: Box<[(u64, Option<Rc<Shape>>); SLOTS]>,
+    slots: [(u64, Option<Rc<Shape>>); SLOTS],
     /// The last shape that was not kept. Its memory is in the cache, unlike a slot's.
     scratch: Option<Rc<Shape>>,
     misses: usize,
@@ -23,7 +23,7 @@ pub struct Shapes {
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { slots: Box::new([const { (0, None) }; SLOTS]), scratch: None, misses: 0 }
+        Self { slots: [const { (0, None) }; SLOTS], scratch: None, misses: 0 }
     }
 }
 
@@ -34,29 +34,29 @@ pub fn mix(hash: u64, key: Raw) -> u64 {
 }
 
 impl Shapes {
-    /// The shape of `entries`, whose keys are all strings. The hash only picks the slot: every key
+    /// The shape of `keys`, which are all strings. The hash only picks the slot: every key
     /// is compared on every hit.
     #[inline(always)]
-    pub fn get(&mut self, profile: Profile, hash: u64, entries: &[Entry]) -> Result<Rc<Shape>> {
+    pub fn get<'py>(&mut self, profile: Profile, hash: u64, keys: impl ExactSizeIterator<Item = Raw<'py>> + Clone) -> Result<Rc<Shape>> {
         let hash = hash.wrapping_add(profile as u64);
         let first = hash as usize % SLOTS;
         let slot = if self.slots[first].0 == hash { first } else { first ^ 1 };
         if let (found, Some(shape)) = &self.slots[slot]
             && *found == hash
-            && shape.len() == entries.len()
+            && shape.len() == keys.len()
             && shape.profile() == profile
-            && has_keys(shape, entries)
+            && has_keys(shape, keys.clone())
         {
             return Ok(shape.clone());
         }
-        self.replace(profile, hash, entries)
+        self.replace(profile, hash, keys)
     }
 
     #[inline(never)]
-    fn replace(&mut self, profile: Profile, hash: u64, entries: &[Entry]) -> Result<Rc<Shape>> {
+    fn replace<'py>(&mut self, profile: Profile, hash: u64, keys: impl Iterator<Item = Raw<'py>>) -> Result<Rc<Shape>> {
         // An enclosing dict may still be using the scratch shape.
         let mut shape = self.scratch.take().filter(|old| Rc::strong_count(old) == 1).unwrap_or_default();
-        Rc::make_mut(&mut shape).rebuild(profile, keys(entries))?;
+        Rc::make_mut(&mut shape).rebuild(profile, keys.map(|key| key.text().unwrap_or(Text::Utf8(""))))?;
         if shape.capacity() > KEPT_BYTES {
             return Ok(shape);
         }
@@ -74,17 +74,12 @@ impl Shapes {
 }
 
 #[inline(always)]
-fn has_keys(shape: &Shape, entries: &[Entry]) -> bool {
-    for (index, (key, _)) in entries.iter().enumerate() {
-        match key.text() {
-            Some(key) if shape.has_key(index, key) => {}
-            _ => return false,
+fn has_keys<'py>(shape: &Shape, keys: impl Iterator<Item = Raw<'py>>) -> bool {
+    for (index, (key, short)) in keys.zip(shape.short_keys()).enumerate() {
+        let is_short_match = key.ascii_ending().is_some_and(|(length, ending)| short.matches(length, ending));
+        if !is_short_match && !key.text().is_some_and(|key| shape.has_key(index, key)) {
+            return false;
         }
     }
     true
-}
-
-#[inline(always)]
-fn keys<'py>(entries: &[Entry<'py>]) -> impl Iterator<Item = Text<'py>> {
-    entries.iter().map(|(key, _)| key.text().unwrap_or(Text::Utf8("")))
 }

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Text, Writer};
+use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Writer};
 use hashbrown::HashMap;
 use num_bigint::BigInt;
 use pyo3::prelude::*;
@@ -21,6 +21,8 @@ use crate::cpython::{Builtin, Raw};
 const WATCH_BYTES: usize = 2 << 20;
 /// Only objects with this much text are worth remembering.
 const SHARED_BYTES: usize = 1 << 10;
+/// Room for this many entries is made at once, rather than by doubling from four.
+const USUAL_ENTRIES: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sharing {
@@ -30,7 +32,7 @@ enum Sharing {
 }
 
 pub struct Walker<'py> {
-    shapes: Shapes,
+    shapes: Box<Shapes>,
     /// The entries of every dict that the walk is inside.
     entries: Vec<Entry<'py>>,
     /// References that keep those entries alive, in a digest.
@@ -51,21 +53,14 @@ pub struct Walker<'py> {
     pub(super) context: Option<Box<objects::Context<'py>>>,
 }
 
-/// What a thread keeps between calls: no Python object, so it can be dropped at any time.
-#[derive(Default)]
-struct Spare {
-    shapes: Shapes,
-    entries: Vec<(usize, usize)>,
-}
-
 impl<'py> Walker<'py> {
     #[inline]
     pub fn with<T>(job: impl FnOnce(&mut Self) -> T) -> T {
-        thread_local!(static SPARE: Cell<Option<Spare>> = const { Cell::new(None) });
-        let Spare { shapes, entries } = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        // Shapes hold no Python object, so a thread can drop them at any time.
+        thread_local!(static SPARE: Cell<Option<Box<Shapes>>> = const { Cell::new(None) });
         let mut walker = Self {
-            shapes,
-            entries: recycle(entries),
+            shapes: SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default(),
+            entries: Vec::new(),
             held: Vec::new(),
             overriding: Vec::new(),
             culprit: None,
@@ -78,10 +73,8 @@ impl<'py> Walker<'py> {
             context: None,
         };
         let result = job(&mut walker);
-        walker.entries.shrink_to(1 << 12);
-        let spare = Spare { shapes: walker.shapes, entries: recycle(walker.entries) };
         // This fails only while the thread ends, when there is no next call.
-        let _ = SPARE.try_with(|slot| slot.set(Some(spare)));
+        let _ = SPARE.try_with(|slot| slot.set(Some(walker.shapes)));
         result
     }
 
@@ -159,11 +152,10 @@ impl<'py> Walker<'py> {
 
     #[inline(always)]
     pub fn value<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        if let Some(ascii) = value.ascii().filter(|ascii| ascii.len() < WATCH_BYTES / 64) {
+            return writer.string(ascii);
+        }
         match value.exact() {
-            Builtin::Str if value.is_ready() => match value.text() {
-                Some(text @ Text::Utf8(ascii)) if ascii.len() < WATCH_BYTES / 64 => writer.string(text),
-                _ => self.large::<DIGEST>(writer, value),
-            },
             Builtin::Int => self.integer(writer, value),
             Builtin::Float => writer.float(value.float().unwrap_or(f64::NAN)),
             Builtin::Bool(truth) => writer.bool(truth),
@@ -296,6 +288,17 @@ impl<'py> Walker<'py> {
 
     #[inline(always)]
     fn dict<const DIGEST: bool>(&mut self, writer: &mut Writer, dict: Raw<'py>) -> Result<()> {
+        if !DIGEST && let Some(entries) = dict.entries_in_place() {
+            let mut hash = 0;
+            for &[key, value] in entries {
+                key.prefetch();
+                value.prefetch();
+                hash = shapes::mix(hash, key);
+            }
+            let shape = self.shapes.get(writer.profile(), hash, entries.iter().map(|&[key, _]| key))?;
+            entries.iter().for_each(|[_, value]| value.prefetch_content());
+            return writer.object(&shape, #[inline(always)] |writer, index| self.value::<DIGEST>(writer, entries[index][1]));
+        }
         self.object::<DIGEST>(writer, |entries| {
             dict.for_each_entry(|key, value| {
                 key.prefetch();
@@ -313,6 +316,7 @@ impl<'py> Walker<'py> {
         gather: impl FnOnce(&mut Vec<Entry<'py>>),
     ) -> Result<()> {
         let (first, first_held) = (self.entries.len(), self.held.len());
+        self.entries.reserve(USUAL_ENTRIES);
         gather(&mut self.entries);
         let (mut hash, mut has_plain_keys) = (0, true);
         for &(key, value) in &self.entries[first..] {
@@ -324,7 +328,7 @@ impl<'py> Walker<'py> {
             }
         }
         if has_plain_keys || !DIGEST && self.check_keys(first)? {
-            let shape = self.shapes.get(writer.profile(), hash, &self.entries[first..])?;
+            let shape = self.shapes.get(writer.profile(), hash, self.entries[first..].iter().map(|&(key, _)| key))?;
             writer.object(
                 &shape,
                 #[inline(always)]
@@ -396,11 +400,4 @@ pub fn segment_for(key: Raw) -> Segment {
         (Builtin::Int, _, Some(index)) => Segment::Index(index),
         _ => Segment::Each,
     }
-}
-
-/// An empty vector on the same allocation, which `collect` reuses for elements of the same size.
-#[inline(always)]
-fn recycle<A, B>(mut vector: Vec<A>) -> Vec<B> {
-    vector.clear();
-    vector.into_iter().filter_map(|_| None).collect()
 }

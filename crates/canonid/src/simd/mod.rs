@@ -14,6 +14,8 @@ mod wide;
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use crate::writer::digits;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
     Portable,
@@ -136,6 +138,18 @@ pub(crate) trait Kernel: Copy {
 
     /// The same for fixed-width code points. It stops at a surrogate.
     fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize;
+
+    /// Appends floats in the common range, each with a comma.
+    #[inline(always)]
+    fn floats<const N: usize>(self, values: &[f64; N], out: &mut Vec<u8>) {
+        digits::append_floats(out, values);
+    }
+
+    /// Appends integers below 10^7, each with a comma.
+    #[inline(always)]
+    fn integers<const N: usize>(self, values: &[u32; N], out: &mut Vec<u8>) {
+        digits::append_small_integers(out, values);
+    }
 
     /// How many bytes of `json`, which starts inside a string literal, are canonical as they stand.
     /// It stops at the closing quote, and never inside an escape.

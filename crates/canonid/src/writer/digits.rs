@@ -4,16 +4,16 @@
 //! of their own in small pieces, and reading that back stalls for longer than the arithmetic takes.
 //! In the range covered here a double times a power of ten fits 128 bits, so all of it is exact.
 
-use std::ops::Range;
+use std::{hint::select_unpredictable, ops::Range};
 
 /// Python writes these magnitudes without an exponent, and all have a binary fraction.
 const COMMON_FLOATS: Range<f64> = 1e-4..1e15;
 const HIDDEN_BIT: u64 = 1 << 52;
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
-pub(super) const E8: u64 = 100_000_000;
+const E8: u64 = 100_000_000;
 pub(crate) const E16: u64 = E8 * E8;
 
-const POWERS_OF_FIVE: [u64; 21] = {
+pub(crate) const POWERS_OF_FIVE: [u64; 21] = {
     let mut powers = [1; 21];
     let mut exponent = 1;
     while exponent < powers.len() {
@@ -70,7 +70,7 @@ pub(super) fn append_integer(out: &mut Vec<u8>, number: u64) {
 
 /// Appends integers below 10^8, each with a comma.
 #[inline(always)]
-pub(super) fn append_small_integers<const N: usize>(out: &mut Vec<u8>, numbers: &[u32; N]) {
+pub(crate) fn append_small_integers<const N: usize>(out: &mut Vec<u8>, numbers: &[u32; N]) {
     let (mut highs, mut lows) = ([0; N], [0; N]);
     for index in 0..N {
         (highs[index], lows[index]) = (four_digits(numbers[index] / 10_000), four_digits(numbers[index] % 10_000));
@@ -87,44 +87,27 @@ pub(super) fn append_small_integers<const N: usize>(out: &mut Vec<u8>, numbers: 
     out.truncate(at);
 }
 
-/// A positive double in units of 10^-`places`, chosen so that its neighbours are 1 to 10 units away.
-#[derive(Clone, Copy)]
-struct Scaled {
-    significand: u64,
-    places: usize,
-    /// The double is `significand * gap / 2^shift` units.
-    gap: u64,
-    shift: u32,
-}
-
-impl Scaled {
-    /// `magnitude` must be in the common range.
-    #[inline(always)]
-    fn new(magnitude: f64) -> Self {
-        let bits = magnitude.to_bits();
-        let binary_places = 1075 - (bits >> 52) as usize;
-        // 1233 / 4096 is close enough to log10(2) for these exponents.
-        let places = ((binary_places * 1233) >> 12) + 1;
-        let significand = bits & (HIDDEN_BIT - 1) | HIDDEN_BIT;
-        Self { significand, places, gap: POWERS_OF_FIVE[places], shift: (binary_places - places) as u32 }
-    }
-
-    /// The number of units with the fewest digits that reads back as this double; of several, the nearest.
-    ///
-    /// The gap is odd, so no whole number of units is exactly halfway to a neighbour. Below a power
-    /// of two the neighbour is nearer, but each one in range is a multiple of ten units, and so exact.
-    #[inline(always)]
-    fn shortest(self) -> u64 {
-        let exact = u128::from(self.significand) * u128::from(self.gap);
-        let (units, one) = ((exact >> (self.shift & 63)) as u64, 1u64 << self.shift);
-        let fraction = exact as u64 & (one - 1);
-        let nearest = units + u64::from(2 * fraction + (units & 1) > one);
-        // At most one multiple of ten is close enough.
-        let above_ten = ((units % 10) << self.shift) + fraction;
-        let (ten, reach) = (units - units % 10, self.gap / 2);
-        let rounded = std::hint::select_unpredictable(above_ten <= reach, ten, nearest);
-        std::hint::select_unpredictable(10 * one - above_ten <= reach, ten + 10, rounded)
-    }
+/// The digits of the shortest decimal that reads back as `magnitude`, of several the nearest, and
+/// its decimal places. `magnitude` must be in the common range.
+///
+/// The places are chosen so that the neighbouring doubles are 1 to 10 units away, and so at most one
+/// multiple of ten is close enough. The gap is an odd number times a power of two, so none is exactly
+/// halfway to a neighbour. Below a power of two the neighbour is nearer, but each one in range is a
+/// multiple of ten units, and so exact.
+#[inline(always)]
+fn shortest(magnitude: f64) -> (u64, usize) {
+    let bits = magnitude.to_bits();
+    let binary_places = 1075 - (bits >> 52) as usize;
+    // 1233 / 4096 is close enough to log10(2) for these exponents.
+    let power = (binary_places * 1233) >> 12;
+    // In 2^-64 of ten units.
+    let gap = POWERS_OF_FIVE[power] << (64 + power - binary_places);
+    let exact = u128::from(bits & (HIDDEN_BIT - 1) | HIDDEN_BIT) * u128::from(gap);
+    let (tens, fraction) = ((exact >> 64) as u64, exact as u64);
+    let units = (fraction >> 4) * 10;
+    let nearest = (units + (1 << 59) - 1 + (units >> 60 & 1)) >> 60;
+    let last = select_unpredictable(fraction < gap / 2, 0, nearest);
+    (10 * tens + select_unpredictable(!fraction < gap / 2, 10, last), power + 1)
 }
 
 #[inline(always)]
@@ -137,17 +120,16 @@ pub(crate) fn is_common(value: f64) -> bool {
 /// One float is a chain of a hundred dependent steps. Taking several through each stage lets the
 /// processor overlap them, and the compiler use vector instructions.
 #[inline(always)]
-pub(super) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]) {
+pub(crate) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]) {
     let (mut units, mut places) = ([0; N], [0; N]);
     for index in 0..N {
-        let scaled = Scaled::new(values[index].abs());
-        (units[index], places[index]) = (scaled.shortest(), scaled.places);
+        (units[index], places[index]) = shortest(values[index].abs());
     }
     // Seventeen digits: one, and four groups of four.
     let (mut firsts, mut groups) = ([0; N], [[0; 4]; N]);
     for index in 0..N {
         let is_short = units[index] < E16;
-        let units = std::hint::select_unpredictable(is_short, units[index] * 10, units[index]);
+        let units = select_unpredictable(is_short, units[index] * 10, units[index]);
         let (high, low) = ((units / E8) as u32, (units % E8) as u32);
         let (first, middle) = (high / E8 as u32, high % E8 as u32);
         places[index] += usize::from(is_short);
@@ -229,6 +211,7 @@ pub(crate) fn is_shortest(digits: u64, places: usize, last_digit: u8) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Backend, Profile, Writer};
 
     /// Seeded doubles from the whole common range, with many short and halfway ones.
     fn doubles() -> impl Iterator<Item = f64> {
@@ -246,15 +229,21 @@ mod tests {
         edges.chain(random).filter(|value| COMMON_FLOATS.contains(value))
     }
 
+    /// Checks what `write` appends on each back end.
+    fn on_each_backend(write: impl Fn(&mut Writer) -> crate::Result<bool>, expected: &str) {
+        for backend in Backend::available() {
+            let mut writer = Writer::with_backend(Profile::Content, backend);
+            assert_eq!((write(&mut writer), str::from_utf8(&writer.out)), (Ok(true), Ok(expected)), "{backend:?}");
+        }
+    }
+
     #[test]
     fn floats_are_spelled_as_zmij_spells_them() {
         let mut signed = doubles().flat_map(|value| [value, -value]);
-        while let Ok(values) = <[f64; 8]>::try_from(signed.by_ref().take(8).collect::<Vec<_>>()) {
-            let (mut together, mut apart) = (Vec::new(), Vec::new());
-            append_floats(&mut together, &values);
-            values.iter().for_each(|&value| append_floats(&mut apart, &[value]));
+        while let Ok(values) = <[f64; 11]>::try_from(signed.by_ref().take(11).collect::<Vec<_>>()) {
             let expected = values.map(|value| format!("{},", zmij::Buffer::new().format(value))).concat();
-            assert_eq!((str::from_utf8(&together), str::from_utf8(&apart)), (Ok(&*expected), Ok(&*expected)));
+            on_each_backend(|writer| writer.try_floats(&values), &expected);
+            on_each_backend(|writer| values.iter().try_for_each(|&value| writer.float(value)).map(|()| true), &expected);
         }
     }
 
@@ -286,10 +275,8 @@ mod tests {
             let mut out = Vec::new();
             append_integer(&mut out, number);
             assert_eq!(out, itoa::Buffer::new().format(number).as_bytes());
-            let small = [(number % E8) as u32, (number % 1000) as u32];
-            out.clear();
-            append_small_integers(&mut out, &small);
-            assert_eq!(out, format!("{},{},", small[0], small[1]).as_bytes());
+            let small: [u32; 9] = std::array::from_fn(|index| (number % 10u64.pow(index as u32 % 7 + 1)) as u32);
+            on_each_backend(|writer| writer.try_integers(&small), &small.map(|number| format!("{number},")).concat());
         }
     }
 }

@@ -16,7 +16,7 @@ mod tagged;
 
 use std::cell::Cell;
 
-pub use shape::Shape;
+pub use shape::{Shape, ShortKey};
 
 use crate::{Backend, ErrorKind, MAX_DEPTH, Node, Profile, Result, Segment};
 

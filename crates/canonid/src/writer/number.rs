@@ -48,43 +48,48 @@ impl Writer {
     /// size. Otherwise it writes nothing and returns false.
     #[inline(always)]
     pub fn try_floats<const N: usize>(&mut self, values: &[f64; N]) -> Result<bool> {
-        struct Run<'a, const N: usize>(&'a mut Vec<u8>, &'a [f64; N]);
-        impl<const N: usize> Job for Run<'_, N> {
-            type Output = ();
-            #[inline(always)]
-            fn run<K: Kernel>(self, _: K) {
-                digits::append_floats(self.0, self.1);
-            }
-        }
-        if self.profile == Profile::Rfc8785 || !values.iter().all(|&value| digits::is_common(value)) {
-            return Ok(false);
-        }
-        // A pair gains nothing from wider vectors, and would stall on being passed through memory.
-        if N <= 2 {
-            digits::append_floats(&mut self.out, values);
-        } else {
-            self.backend.run(Run(&mut self.out, values));
-        }
-        self.checkpoint().map(|()| true)
+        let are_common = values.iter().fold(true, |all, &value| all & digits::is_common(value));
+        self.try_run(values, are_common && self.profile != Profile::Rfc8785)
     }
 
     /// The same for integers, such as token IDs.
-    #[inline]
+    #[inline(always)]
     pub fn try_integers<const N: usize>(&mut self, values: &[u32; N]) -> Result<bool> {
-        struct Run<'a, const N: usize>(&'a mut Vec<u8>, &'a [u32; N]);
-        impl<const N: usize> Job for Run<'_, N> {
-            type Output = bool;
-            #[inline(always)]
-            fn run<K: Kernel>(self, _: K) -> bool {
-                let are_small = self.1.iter().fold(true, |all, &value| all & (value < digits::E8 as u32));
-                if are_small {
-                    digits::append_small_integers(self.0, self.1);
-                }
-                are_small
-            }
+        self.try_run(values, values.iter().fold(true, |all, &value| all & (value < 10_000_000)))
+    }
+
+    #[inline(always)]
+    fn try_run<T>(&mut self, values: &T, is_possible: bool) -> Result<bool>
+    where
+        for<'a> Run<'a, T>: Job,
+    {
+        if is_possible {
+            self.backend.run(Run { values, out: &mut self.out });
         }
-        let is_written = self.backend.run(Run(&mut self.out, values));
-        self.checkpoint().map(|()| is_written)
+        self.checkpoint().map(|()| is_possible)
+    }
+}
+
+struct Run<'a, T> {
+    values: &'a T,
+    out: &'a mut Vec<u8>,
+}
+
+impl<const N: usize> Job for Run<'_, [f64; N]> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<K: Kernel>(self, kernel: K) {
+        kernel.floats(self.values, self.out);
+    }
+}
+
+impl<const N: usize> Job for Run<'_, [u32; N]> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<K: Kernel>(self, kernel: K) {
+        kernel.integers(self.values, self.out);
     }
 }
 

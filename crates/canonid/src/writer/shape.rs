@@ -16,9 +16,40 @@ pub struct Shape {
     starts: Vec<u32>,
     /// The keys in canonical order; the payload is the given index.
     sorted: Vec<Member>,
+    short_keys: Vec<ShortKey>,
     has_escapes: bool,
     /// The keys include the reserved one, so the object needs the tagged form.
     is_reserved: bool,
+}
+
+/// A key of up to sixteen bytes, in a form that can be compared without a branch on its length.
+#[derive(Clone, Copy)]
+pub struct ShortKey {
+    /// The key at the end of sixteen bytes, and which bits of those it fills.
+    bytes: u128,
+    mask: u128,
+    /// Too large for any text, if the key is longer or has escapes.
+    length: usize,
+}
+
+impl ShortKey {
+    const NONE: Self = Self { bytes: 0, mask: 0, length: usize::MAX };
+
+    #[inline]
+    fn new(key: &[u8]) -> Self {
+        let Some(start) = 16usize.checked_sub(key.len()) else { return Self::NONE };
+        let head = u128::from(order::prefix(key, key.len())) << 64;
+        let tail = key.last_chunk().map_or(0, |&tail| u128::from(u64::from_be_bytes(tail)));
+        let bytes = (head.unbounded_shr(8 * start as u32) | tail).swap_bytes();
+        Self { bytes, mask: u128::MAX.unbounded_shl(8 * start as u32), length: key.len() }
+    }
+
+    /// Whether this is the text of `length` bytes with which `ending` ends. False may also mean
+    /// that the key is not a short one.
+    #[inline(always)]
+    pub fn matches(&self, length: usize, ending: [u8; 16]) -> bool {
+        (length == self.length) & (u128::from_le_bytes(ending) & self.mask == self.bytes)
+    }
 }
 
 impl Shape {
@@ -40,6 +71,7 @@ impl Shape {
         self.text.clear();
         self.starts.clear();
         self.sorted.clear();
+        self.short_keys.clear();
         (self.is_reserved, self.has_escapes) = (false, false);
         for (index, key) in keys.into_iter().enumerate() {
             let (start, key) = (self.text.len(), key.into());
@@ -54,6 +86,7 @@ impl Shape {
                 (Member::new(start, self.text.len(), index), string::verbatim(key, self.text.len() - start));
             self.has_escapes |= verbatim.is_none() && self.text[start..].contains(&b'\\');
             self.sorted.push(verbatim.map_or(member, |source| member.with_prefix(source)));
+            self.short_keys.push(verbatim.map_or(ShortKey::NONE, ShortKey::new));
             self.text.push(b':');
         }
         self.starts.push(self.text.len() as u32);
@@ -82,7 +115,13 @@ impl Shape {
     /// The memory held, in bytes.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.text.capacity() + self.sorted.capacity() * size_of::<Member>()
+        self.text.capacity() + self.sorted.capacity() * (size_of::<Member>() + size_of::<ShortKey>())
+    }
+
+    /// The keys in the given order, for a quick first try at [`has_key`](Self::has_key).
+    #[inline]
+    pub fn short_keys(&self) -> &[ShortKey] {
+        &self.short_keys[..self.len()]
     }
 
     /// Whether the key given at `index` is `key`.
@@ -91,7 +130,7 @@ impl Shape {
         match key {
             Text::Utf8(key) if !self.has_escapes => {
                 let (start, end) = (self.starts[index] as usize + 1, self.starts[index + 1] as usize - 2);
-                are_equal(&self.text[start..end], key.as_bytes())
+                &self.text[start..end] == key.as_bytes()
             }
             _ => self.has_spelled_key(index, key),
         }
@@ -110,23 +149,6 @@ impl Shape {
     fn locate(&self, error: Error, index: usize) -> Error {
         error.under(Segment::for_key(self.key(index)))
     }
-}
-
-/// Compares short keys without a call to `memcmp`.
-#[inline(always)]
-fn are_equal(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk::<N>()) & (a.last_chunk::<N>() == b.last_chunk::<N>())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            4..8 => ends_match::<4>(a, b),
-            8..=16 => ends_match::<8>(a, b),
-            2..4 => ends_match::<2>(a, b),
-            17..=32 => ends_match::<16>(a, b),
-            _ => a == b,
-        }
 }
 
 impl Writer {

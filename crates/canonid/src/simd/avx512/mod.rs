@@ -2,6 +2,8 @@
 //! without a branch, which matters because they fall at random in prose.
 #![allow(unsafe_code)]
 
+mod numbers;
+
 use std::arch::x86_64::*;
 
 use super::{CONTROL_ESCAPES, Job, Kernel, Step, Unit, avx2::Avx2, wide::{self, Wide, counting}};
@@ -13,13 +15,15 @@ struct Avx512(Avx2);
 pub(super) fn is_available() -> bool {
     is_x86_feature_detected!("avx512f")
         && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512cd")
+        && is_x86_feature_detected!("avx512ifma")
         && is_x86_feature_detected!("avx512vl")
         && is_x86_feature_detected!("avx512vbmi")
         && is_x86_feature_detected!("avx512vbmi2")
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512vl,avx512vbmi,avx512vbmi2")]
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512cd,avx512ifma,avx512vl,avx512vbmi,avx512vbmi2")]
 pub(super) fn run<J: Job>(job: J) -> J::Output {
     // SAFETY: this function's features include those of `Avx2`.
     job.run(Avx512(unsafe { Avx2::new() }))
@@ -227,6 +231,20 @@ impl Kernel for Avx512 {
             }
         }
         at
+    }
+
+    #[inline(always)]
+    fn floats<const N: usize>(self, values: &[f64; N], out: &mut Vec<u8>) {
+        for eight in values.chunks(8) {
+            self.append_floats(eight, out);
+        }
+    }
+
+    #[inline(always)]
+    fn integers<const N: usize>(self, values: &[u32; N], out: &mut Vec<u8>) {
+        for eight in values.chunks(8) {
+            self.append_integers(eight, out);
+        }
     }
 
     #[inline(always)]
