@@ -27,6 +27,12 @@ pub(super) trait Wide: Copy {
     fn where_within(self, bytes: Self::Bytes, first: u8, last: u8) -> u64 {
         self.where_below(self.plus(bytes, first.wrapping_neg()), last - first + 1)
     }
+
+    /// The controls and, with `ASCII`, the bytes above 0x7E.
+    #[inline(always)]
+    fn where_forbidden<const ASCII: bool>(self, bytes: Self::Bytes) -> u64 {
+        if ASCII { !self.where_within(bytes, 0x20, 0x7E) } else { self.where_below(bytes, 0x20) }
+    }
 }
 
 /// The backslashes that start an escape, and the bytes at which copying must stop: the closing
@@ -38,8 +44,7 @@ fn escapes_and_stops<const ASCII: bool, W: Wide>(wide: W, bytes: W::Bytes) -> (u
     const ODD: u64 = 0xAAAA_AAAA_AAAA_AAAA;
     let backslashes = wide.where_equal(bytes, b'\\');
     let escapes = ((backslashes << 1 | ODD).wrapping_sub(backslashes) ^ ODD) & backslashes;
-    let forbidden = if ASCII { !wide.where_within(bytes, 0x20, 0x7E) } else { wide.where_below(bytes, 0x20) };
-    let ends = (wide.where_equal(bytes, b'"') | forbidden) & !(escapes << 1);
+    let ends = (wide.where_equal(bytes, b'"') | wide.where_forbidden::<ASCII>(bytes)) & !(escapes << 1);
     (escapes, ends | escapes & !(wide.where_escape_letter(bytes) >> 1))
 }
 

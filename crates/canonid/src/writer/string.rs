@@ -16,12 +16,14 @@ impl Writer {
     /// Writes a string.
     #[inline(always)]
     pub fn string<'a>(&mut self, text: impl Into<Text<'a>>) -> Result<()> {
-        self.out.push(b'"');
         match text.into() {
-            Text::Utf8(text) if text.len() <= PIECE => escape(self.backend, self.profile, text, &mut self.out),
-            text => self.string_in_pieces(text)?,
+            Text::Utf8(text) if text.len() <= PIECE => escape::<true>(self.backend, self.profile, text, &mut self.out),
+            text => {
+                self.out.push(b'"');
+                self.string_in_pieces(text)?;
+                self.out.extend_from_slice(b"\",");
+            }
         }
-        self.out.extend_from_slice(b"\",");
         self.checkpoint()
     }
 
@@ -31,7 +33,7 @@ impl Writer {
                 while !text.is_empty() {
                     let piece;
                     (piece, text) = text.split_at(text.floor_char_boundary(PIECE));
-                    escape(self.backend, self.profile, piece, &mut self.out);
+                    escape::<false>(self.backend, self.profile, piece, &mut self.out);
                     self.checkpoint()?;
                 }
                 Ok(())
@@ -57,7 +59,7 @@ impl Writer {
 pub(super) fn literal(backend: Backend, profile: Profile, text: Text, out: &mut Vec<u8>) -> Result<()> {
     out.push(b'"');
     match text {
-        Text::Utf8(text) => escape(backend, profile, text, out),
+        Text::Utf8(text) => escape::<false>(backend, profile, text, out),
         Text::Latin1(text) => backend.run(Encode { text, count: text.len(), profile, out })?,
         Text::Ucs2(text) => backend.run(Encode { text, count: text.len(), profile, out })?,
         Text::Ucs4(text) => backend.run(Encode { text, count: text.len(), profile, out })?,
@@ -75,29 +77,36 @@ pub(super) fn verbatim(text: Text<'_>, length: usize) -> Option<&[u8]> {
     }
 }
 
+/// A `WHOLE` value gets its quotes and its comma too.
 #[inline(always)]
-fn escape(backend: Backend, profile: Profile, text: &str, out: &mut Vec<u8>) {
+fn escape<const WHOLE: bool>(backend: Backend, profile: Profile, text: &str, out: &mut Vec<u8>) {
     if profile == Profile::Digest {
-        backend.run(Escape::<true> { text, out });
+        backend.run(Escape::<true, WHOLE> { text, out });
     } else {
-        backend.run(Escape::<false> { text, out });
+        backend.run(Escape::<false, WHOLE> { text, out });
     }
 }
 
-struct Escape<'a, const ASCII: bool> {
+struct Escape<'a, const ASCII: bool, const WHOLE: bool> {
     text: &'a str,
     out: &'a mut Vec<u8>,
 }
 
-impl<const ASCII: bool> Job for Escape<'_, ASCII> {
+impl<const ASCII: bool, const WHOLE: bool> Job for Escape<'_, ASCII, WHOLE> {
     type Output = ();
 
     #[inline(always)]
     fn run<K: Kernel>(self, kernel: K) {
+        if WHOLE {
+            self.out.push(b'"');
+        }
         let mut at = kernel.escape::<ASCII>(self.text.as_bytes(), self.out);
         while at < self.text.len() {
             at += spell_run::<ASCII>(&self.text[at..], self.out);
             at += kernel.escape::<ASCII>(&self.text.as_bytes()[at..], self.out);
+        }
+        if WHOLE {
+            self.out.extend_from_slice(b"\",");
         }
     }
 }

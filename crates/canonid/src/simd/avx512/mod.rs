@@ -29,20 +29,29 @@ pub(super) fn run<J: Job>(job: J) -> J::Output {
     job.run(Avx512(unsafe { Avx2::new() }))
 }
 
-/// Looked up by a byte's low six bits, this gives the byte back only for `"\bfnrt`, except that
-/// `"` shares its bits with `b` and is compared on its own.
-const ESCAPE_LETTERS: [u8; 64] = {
-    let mut table = [0; 64];
+/// The characters that have a short escape, and the letter of each.
+const ESCAPED: &[u8] = b"\"\\\x08\x0C\n\r\t";
+const LETTERS: &[u8] = b"\"\\bfnrt";
+
+/// A table with each value under the low six bits of its key. No other entry equals its own index.
+const fn by_low_bits(keys: &[u8], values: &[u8]) -> [u8; 64] {
+    let (mut table, mut index) = ([0; 64], 0);
     table[0] = 1;
-    let (letters, mut index) = (b"\\bfnrt", 0);
-    while index < letters.len() {
-        table[letters[index] as usize % 64] = letters[index];
+    while index < keys.len() {
+        table[keys[index] as usize % 64] = values[index];
         index += 1;
     }
     table
-};
+}
 
 impl Avx512 {
+    /// The bytes that `table` gives back.
+    #[inline(always)]
+    fn where_listed(self, bytes: __m512i, table: &[u8; 64]) -> u64 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_cmpeq_epi8_mask(_mm512_permutexvar_epi8(bytes, self.read(table)), bytes) }
+    }
+
     /// Appends the first `length` of the 64 bytes.
     #[inline(always)]
     fn append(self, bytes: __m512i, length: usize, out: &mut Vec<u8>) {
@@ -118,9 +127,8 @@ impl Wide for Avx512 {
 
     #[inline(always)]
     fn where_escape_letter(self, bytes: __m512i) -> u64 {
-        // SAFETY: `self` proves AVX-512.
-        let letters = unsafe { _mm512_cmpeq_epi8_mask(_mm512_permutexvar_epi8(bytes, self.read(&ESCAPE_LETTERS)), bytes) };
-        letters | self.where_equal(bytes, b'"')
+        // The quote shares its low bits with `b`, which comes later and takes the entry.
+        self.where_listed(bytes, &const { by_low_bits(LETTERS, LETTERS) }) | self.where_equal(bytes, b'"')
     }
 }
 
@@ -133,38 +141,37 @@ impl Kernel for Avx512 {
 
     #[inline(always)]
     fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
-        const EVEN: u64 = 0x5555_5555_5555_5555;
+        /// This many bytes are taken at once, unless their escapes need more than the rest of 64.
+        const STRIDE: usize = 56;
         out.reserve(2 * text.len() + 64);
         let (mut at, mut written) = (0, out.len());
         // SAFETY: `self` proves AVX-512. The masked load touches only bytes of `text`. Each input
         // byte adds at most two output bytes, so every 64-byte store lies in what was reserved,
         // and the length grows only over stored bytes.
         unsafe {
-            let letters = _mm256_loadu_si256(CONTROL_ESCAPES.as_ptr().cast());
             loop {
-                let mut count = (text.len() - at).min(32);
-                let present = _bzhi_u32(!0, count as u32);
-                let bytes = _mm256_maskz_loadu_epi8(present, text.as_ptr().add(at).cast());
-                let controls = _mm256_mask_cmplt_epu8_mask(present, bytes, _mm256_set1_epi8(0x20));
-                let spelled = _mm256_mask_permutexvar_epi8(bytes, controls, bytes, letters);
-                let mut stops = _mm256_mask_cmpeq_epi8_mask(controls, spelled, _mm256_set1_epi8(b'u' as i8));
-                if ASCII {
-                    stops |= _mm256_cmpgt_epu8_mask(bytes, _mm256_set1_epi8(0x7E));
-                }
-                let mut escaped = controls
-                    | _mm256_cmpeq_epi8_mask(bytes, _mm256_set1_epi8(b'"' as i8))
-                    | _mm256_cmpeq_epi8_mask(bytes, _mm256_set1_epi8(b'\\' as i8));
+                let mut count = (text.len() - at).min(STRIDE);
+                let present = _bzhi_u64(!0, count as u32);
+                let bytes = _mm512_maskz_loadu_epi8(present, text.as_ptr().add(at).cast());
+                let mut escaped = self.where_listed(bytes, &const { by_low_bits(ESCAPED, ESCAPED) });
+                let letters = self.read(&const { by_low_bits(ESCAPED, LETTERS) });
+                let spelled = _mm512_mask_permutexvar_epi8(bytes, escaped, bytes, letters);
+                let stops = self.where_forbidden::<ASCII>(spelled) & present;
                 // Give each byte two slots, backslash and letter, and squeeze out the unused ones.
-                let letter_slots = _pext_u64(!EVEN, _pdep_u64(escaped.into(), EVEN) | !EVEN);
-                let backslashes = _mm512_set1_epi8(b'\\' as i8);
-                let expanded = _mm512_mask_expand_epi8(backslashes, letter_slots, _mm512_castsi256_si512(spelled));
+                const EVEN: u64 = 0x5555_5555_5555_5555;
+                let low = _pext_u64(EVEN, _pdep_u64(escaped, EVEN) | !EVEN);
+                let high = _pext_u64(EVEN, _pdep_u64(escaped >> 32, EVEN) | !EVEN);
+                let backslash_slots = low | high << 32 << (escaped as u32).count_ones();
+                let expanded = _mm512_mask_expand_epi8(_mm512_set1_epi8(b'\\' as i8), !backslash_slots, spelled);
                 _mm512_storeu_si512(out.as_mut_ptr().add(written).cast(), expanded);
-                if stops != 0 {
+                if stops != 0 || count + escaped.count_ones() as usize > 64 {
                     std::hint::cold_path();
-                    count = stops.trailing_zeros() as usize;
-                    escaped = _bzhi_u32(escaped, count as u32);
-                    out.set_len(written + count + escaped.count_ones() as usize);
-                    return at + count;
+                    count = stops.trailing_zeros().min(escaped.count_zeros().max(32)) as usize;
+                    escaped = _bzhi_u64(escaped, count as u32);
+                    if stops >> count & 1 != 0 {
+                        out.set_len(written + count + escaped.count_ones() as usize);
+                        return at + count;
+                    }
                 }
                 written += count + escaped.count_ones() as usize;
                 at += count;
