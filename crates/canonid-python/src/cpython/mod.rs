@@ -148,11 +148,6 @@ impl<'py> Raw<'py> {
         unsafe { (ffi::PyFloat_Check(self.0) != 0).then(|| ffi::PyFloat_AS_DOUBLE(self.0)) }
     }
 
-    #[inline(always)]
-    pub fn is_number(self) -> bool {
-        self.class() == &raw mut ffi::PyFloat_Type || self.class() == &raw mut ffi::PyLong_Type
-    }
-
     /// The value of an exact float.
     #[inline(always)]
     pub fn exact_float(self) -> Option<f64> {

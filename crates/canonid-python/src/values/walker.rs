@@ -276,7 +276,11 @@ impl<'py> Walker<'py> {
         while index < length {
             let element =
                 list.element(index).ok_or_else(|| ErrorKind::Invalid("the list shrank while it was read".into()))?;
-            let written = if element.is_number() { number_run(writer, list, index)? } else { 0 };
+            let written = match element.exact() {
+                Builtin::Int | Builtin::Float => number_run(writer, list, index)?,
+                Builtin::List if element.length() == 2 => pair_run(writer, list, index)?,
+                _ => 0,
+            };
             if written == 0 {
                 list.prefetch_ahead(index);
                 self.value::<DIGEST>(writer, element).map_err(|error| error.under(Segment::Index(index)))?;
@@ -384,6 +388,14 @@ fn number_run(writer: &mut Writer, list: Raw, start: usize) -> Result<usize> {
     } else {
         Ok(0)
     }
+}
+
+/// The same for lists of two floats.
+#[inline(never)]
+fn pair_run(writer: &mut Writer, list: Raw, start: usize) -> Result<usize> {
+    let pair = |pair: Raw| pair.run(0, Raw::exact_float).filter(|_| pair.exact() == Builtin::List && pair.length() == 2);
+    let Some([[a, b], [c, d], [e, f], [g, h]]) = list.run(start, pair) else { return Ok(0) };
+    Ok(if writer.try_float_pairs(&[a, b, c, d, e, f, g, h])? { 4 } else { 0 })
 }
 
 /// An int of any size up to about the limit. Converting to decimal takes quadratic time, so the

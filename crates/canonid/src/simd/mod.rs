@@ -139,10 +139,10 @@ pub(crate) trait Kernel: Copy {
     /// The same for fixed-width code points. It stops at a surrogate.
     fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize;
 
-    /// Appends floats in the common range, each with a comma.
+    /// Appends floats in the common range, each with its [`digits::follower`].
     #[inline(always)]
-    fn floats<const N: usize>(self, values: &[f64; N], out: &mut Vec<u8>) {
-        digits::append_floats(out, values);
+    fn floats<const N: usize>(self, values: &[f64; N], are_pairs: bool, out: &mut Vec<u8>) {
+        digits::append_floats(out, values, are_pairs);
     }
 
     /// Appends integers below 10^7, each with a comma.

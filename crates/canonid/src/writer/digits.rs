@@ -115,12 +115,18 @@ pub(crate) fn is_common(value: f64) -> bool {
     COMMON_FLOATS.contains(&value.abs())
 }
 
-/// Appends floats in the common range as Python spells them, each with a comma.
+/// What follows a float. In pairs, every second one ends an array and starts the next.
+#[inline(always)]
+pub(crate) fn follower(index: usize, are_pairs: bool) -> &'static [u8] {
+    if are_pairs && index % 2 == 1 { b"],[" } else { b"," }
+}
+
+/// Appends floats in the common range as Python spells them, each with its [`follower`].
 ///
 /// One float is a chain of a hundred dependent steps. Taking several through each stage lets the
 /// processor overlap them, and the compiler use vector instructions.
 #[inline(always)]
-pub(crate) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]) {
+pub(crate) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N], are_pairs: bool) {
     let (mut units, mut places) = ([0; N], [0; N]);
     for index in 0..N {
         (units[index], places[index]) = shortest(values[index].abs());
@@ -142,7 +148,7 @@ pub(crate) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]
     }
 
     let mut at = out.len();
-    out.resize(at + 24 * N + 40, 0);
+    out.resize(at + 26 * N + 40, 0);
     let room = &mut out[..];
     for index in 0..N {
         let mut rest = [0; 16];
@@ -168,8 +174,9 @@ pub(crate) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]
             text[whole + 1..][..16].copy_from_slice(&(rest >> (8 * (whole - 1))).to_le_bytes());
             significant.max(whole + 1) + 1
         };
-        text[length] = b',';
-        at += sign + length + 1;
+        let follower = follower(index, are_pairs);
+        text[length..][..follower.len()].copy_from_slice(follower);
+        at += sign + length + follower.len();
     }
     out.truncate(at);
 }
@@ -243,6 +250,9 @@ mod tests {
         while let Ok(values) = <[f64; 11]>::try_from(signed.by_ref().take(11).collect::<Vec<_>>()) {
             let expected = values.map(|value| format!("{},", zmij::Buffer::new().format(value))).concat();
             on_each_backend(|writer| writer.try_floats(&values), &expected);
+            let (eight, spelled) = (values.as_chunks().0[0], expected.split(',').collect::<Vec<_>>());
+            let pairs: String = spelled[..8].chunks(2).map(|pair| format!("[{}],", pair.join(","))).collect();
+            on_each_backend(|writer| writer.try_float_pairs(&eight), &pairs);
             on_each_backend(|writer| values.iter().try_for_each(|&value| writer.float(value)).map(|()| true), &expected);
         }
     }

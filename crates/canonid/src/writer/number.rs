@@ -48,48 +48,65 @@ impl Writer {
     /// size. Otherwise it writes nothing and returns false.
     #[inline(always)]
     pub fn try_floats<const N: usize>(&mut self, values: &[f64; N]) -> Result<bool> {
-        let are_common = values.iter().fold(true, |all, &value| all & digits::is_common(value));
-        self.try_run(values, are_common && self.profile != Profile::Rfc8785)
+        if !self.takes_in_bulk(values) {
+            return Ok(false);
+        }
+        // A pair gains nothing from vectors.
+        if N <= 2 {
+            digits::append_floats(&mut self.out, values, false);
+        } else {
+            self.backend.run(Floats::<N, false>(values, &mut self.out));
+        }
+        self.checkpoint().map(|()| true)
+    }
+
+    /// The same for four elements that are each an array of two floats, such as coordinates.
+    #[inline(always)]
+    pub fn try_float_pairs(&mut self, values: &[f64; 8]) -> Result<bool> {
+        if !self.takes_in_bulk(values) || self.depth >= self.output.depth_limit {
+            return Ok(false);
+        }
+        self.out.push(b'[');
+        self.backend.run(Floats::<8, true>(values, &mut self.out));
+        self.out.pop();
+        self.checkpoint().map(|()| true)
+    }
+
+    #[inline(always)]
+    fn takes_in_bulk<const N: usize>(&self, values: &[f64; N]) -> bool {
+        self.profile != Profile::Rfc8785 && values.iter().fold(true, |all, &value| all & digits::is_common(value))
     }
 
     /// The same for integers, such as token IDs.
     #[inline(always)]
     pub fn try_integers<const N: usize>(&mut self, values: &[u32; N]) -> Result<bool> {
-        self.try_run(values, values.iter().fold(true, |all, &value| all & (value < 10_000_000)))
-    }
-
-    #[inline(always)]
-    fn try_run<T>(&mut self, values: &T, is_possible: bool) -> Result<bool>
-    where
-        for<'a> Run<'a, T>: Job,
-    {
-        if is_possible {
-            self.backend.run(Run { values, out: &mut self.out });
+        if !values.iter().fold(true, |all, &value| all & (value < 10_000_000)) {
+            return Ok(false);
         }
-        self.checkpoint().map(|()| is_possible)
+        self.backend.run(Integers(values, &mut self.out));
+        self.checkpoint().map(|()| true)
     }
 }
 
-struct Run<'a, T> {
-    values: &'a T,
-    out: &'a mut Vec<u8>,
-}
+struct Floats<'a, const N: usize, const PAIRS: bool>(&'a [f64; N], &'a mut Vec<u8>);
 
-impl<const N: usize> Job for Run<'_, [f64; N]> {
+impl<const N: usize, const PAIRS: bool> Job for Floats<'_, N, PAIRS> {
     type Output = ();
 
     #[inline(always)]
     fn run<K: Kernel>(self, kernel: K) {
-        kernel.floats(self.values, self.out);
+        kernel.floats(self.0, PAIRS, self.1);
     }
 }
 
-impl<const N: usize> Job for Run<'_, [u32; N]> {
+struct Integers<'a, const N: usize>(&'a [u32; N], &'a mut Vec<u8>);
+
+impl<const N: usize> Job for Integers<'_, N> {
     type Output = ();
 
     #[inline(always)]
     fn run<K: Kernel>(self, kernel: K) {
-        kernel.integers(self.values, self.out);
+        kernel.integers(self.0, self.1);
     }
 }
 
@@ -132,7 +149,7 @@ fn append_float(profile: Profile, value: f64, out: &mut Vec<u8>) -> Result<()> {
     if profile == Profile::Rfc8785 || !digits::is_common(value) {
         return append_unusual_float(profile, value, out);
     }
-    digits::append_floats(out, &[value]);
+    digits::append_floats(out, &[value], false);
     Ok(())
 }
 

@@ -241,9 +241,9 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn floats<const N: usize>(self, values: &[f64; N], out: &mut Vec<u8>) {
+    fn floats<const N: usize>(self, values: &[f64; N], are_pairs: bool, out: &mut Vec<u8>) {
         for eight in values.chunks(8) {
-            self.append_floats(eight, out);
+            self.append_floats(eight, are_pairs, out);
         }
     }
 

@@ -4,7 +4,7 @@
 use std::arch::x86_64::*;
 
 use super::Avx512;
-use crate::{simd::wide::Wide, writer::digits::POWERS_OF_FIVE};
+use crate::{simd::wide::Wide, writer::digits::{POWERS_OF_FIVE, follower}};
 
 macro_rules! all {
     ($value:expr) => {
@@ -100,14 +100,14 @@ impl Avx512 {
         }
     }
 
-    /// Appends up to eight floats in the common range, each with a comma.
+    /// Appends up to eight floats in the common range, each with its [`follower`].
     #[inline(always)]
-    pub(super) fn append_floats(self, values: &[f64], out: &mut Vec<u8>) {
+    pub(super) fn append_floats(self, values: &[f64], are_pairs: bool, out: &mut Vec<u8>) {
         let count = values.len().min(8);
-        out.reserve(8 * 32 + 32);
+        out.reserve(8 * 34);
         // SAFETY: `self` proves AVX-512, the masked load touches only `values`, and the transmuted
-        // types are plain bytes. A float moves the end on by at most 32 bytes, over the 32 that it
-        // stores there, and its two other stores lie among those. So all lie in what was reserved.
+        // types are plain bytes. A float's three stores end at most 34 bytes on, and the end moves
+        // only over what they wrote. So all lie in what was reserved.
         unsafe {
             let values = _mm512_maskz_loadu_epi64(_bzhi_u32(!0, count as u32) as u8, values.as_ptr().cast());
             let [tens, last, places] = self.shortest(_mm512_and_si512(values, all!(i64::MAX)));
@@ -142,8 +142,9 @@ impl Avx512 {
                 let length = lengths[index] as usize % 32;
                 _mm256_storeu_si256(start.add(end).cast(), _mm256_permutexvar_epi8(layout, source));
                 start.add(end + last_places[index] as usize % 32).write(lasts[index] as u8);
-                start.add(end + length).write(b',');
-                end += length + 1;
+                let follower = follower(index, are_pairs);
+                start.add(end + length).copy_from_nonoverlapping(follower.as_ptr(), follower.len());
+                end += length + follower.len();
             }
             out.set_len(end);
         }
