@@ -42,7 +42,10 @@ impl<'py> Raw<'py> {
                     self.is_ready() && ffi::PyUnicode_DATA(self.0) == data.cast()
                 };
             is_ascii.then(|| {
-                str::from_utf8_unchecked(slice::from_raw_parts(data, (*self.0.cast::<ffi::PyASCIIObject>()).length as usize))
+                str::from_utf8_unchecked(slice::from_raw_parts(
+                    data,
+                    (*self.0.cast::<ffi::PyASCIIObject>()).length as usize,
+                ))
             })
         }
     }
@@ -79,7 +82,8 @@ impl<'py> Raw<'py> {
                 return None;
             }
             let (data, length) = (ffi::PyUnicode_DATA(self.0), ffi::PyUnicode_GET_LENGTH(self.0) as usize);
-            let utf8 = |data: *const u8, length| Text::Utf8(str::from_utf8_unchecked(slice::from_raw_parts(data, length)));
+            let utf8 =
+                |data: *const u8, length| Text::Utf8(str::from_utf8_unchecked(slice::from_raw_parts(data, length)));
             if data == self.0.cast::<ffi::PyASCIIObject>().add(1).cast() {
                 return Some(utf8(data.cast(), length));
             }

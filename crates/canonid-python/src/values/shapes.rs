@@ -37,7 +37,12 @@ impl Shapes {
     /// The shape of `keys`, which are all strings. The hash only picks the slot: every key
     /// is compared on every hit.
     #[inline(always)]
-    pub fn get<'py>(&mut self, profile: Profile, hash: u64, keys: impl ExactSizeIterator<Item = Raw<'py>> + Clone) -> Result<Rc<Shape>> {
+    pub fn get<'py>(
+        &mut self,
+        profile: Profile,
+        hash: u64,
+        keys: impl ExactSizeIterator<Item = Raw<'py>> + Clone,
+    ) -> Result<Rc<Shape>> {
         let hash = hash.wrapping_add(profile as u64);
         let first = hash as usize % SLOTS;
         let slot = if self.slots[first].0 == hash { first } else { first ^ 1 };

@@ -301,7 +301,11 @@ impl<'py> Walker<'py> {
             }
             let shape = self.shapes.get(writer.profile(), hash, entries.iter().map(|&[key, _]| key))?;
             entries.iter().for_each(|[_, value]| value.prefetch_content());
-            return writer.object(&shape, #[inline(always)] |writer, index| self.value::<DIGEST>(writer, entries[index][1]));
+            return writer.object(
+                &shape,
+                #[inline(always)]
+                |writer, index| self.value::<DIGEST>(writer, entries[index][1]),
+            );
         }
         self.object::<DIGEST>(writer, |entries| {
             dict.for_each_entry(|key, value| {
@@ -393,7 +397,8 @@ fn number_run(writer: &mut Writer, list: Raw, start: usize) -> Result<usize> {
 /// The same for lists of two floats.
 #[inline(never)]
 fn pair_run(writer: &mut Writer, list: Raw, start: usize) -> Result<usize> {
-    let pair = |pair: Raw| pair.run(0, Raw::exact_float).filter(|_| pair.exact() == Builtin::List && pair.length() == 2);
+    let pair =
+        |pair: Raw| pair.run(0, Raw::exact_float).filter(|_| pair.exact() == Builtin::List && pair.length() == 2);
     let Some([[a, b], [c, d], [e, f], [g, h]]) = list.run(start, pair) else { return Ok(0) };
     Ok(if writer.try_float_pairs(&[a, b, c, d, e, f, g, h])? { 4 } else { 0 })
 }

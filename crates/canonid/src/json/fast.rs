@@ -205,7 +205,8 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
             Canonical::Integer(length) => (length, true),
             Canonical::Float(length) => (length, false),
             Canonical::Unknown => {
-                let Step { read, written } = respell::number(Self::PROFILE, self.input.rest, draft, self.extent.length)?;
+                let Step { read, written } =
+                    respell::number(Self::PROFILE, self.input.rest, draft, self.extent.length)?;
                 self.advance(read, written);
                 return Some(false);
             }
@@ -218,7 +219,8 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
         self.advance(length + 1, length + 1);
         if is_integer && !RFC8785 {
             self.input.token();
-            let Step { read, written } = self.kernel.run_apart(Integers { json: self.input.rest, draft, at: self.extent.length })?;
+            let Step { read, written } =
+                self.kernel.run_apart(Integers { json: self.input.rest, draft, at: self.extent.length })?;
             self.advance(read, written);
         }
         Some(true)
@@ -246,6 +248,31 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
                 let (json, at, profile) = (self.input.rest, self.extent.length, Self::PROFILE);
                 let Step { read, written } = self.kernel.run_apart(Characters::<ASCII> { json, draft, at, profile })?;
                 self.advance(read, written);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Backend;
+
+    /// The plain scanner would give the same text, and hide that this one had given up.
+    #[test]
+    fn takes_every_kind_of_well_formed_text() {
+        let wide: Vec<_> = (0..70).map(|index| format!(r#""a_shared_start_{}": {index}"#, index * 3 % 70)).collect();
+        let values = [
+            format!("{{{}}}", wide.join(", ")),
+            format!("{{{}}}", wide[..20].join(",\n\t")),
+            format!("[{}-0, 1E5, 0.10, 0.30000000000000004, [], {{}}, null, true , false]", "-12, 0,".repeat(12_000)),
+            format!(r#"{{"\n" : "{}", "é😀":"\/\u0000\u0041", "": 0}}"#, r#"\u6771 \ud83d\ude00\"\\"#.repeat(30)),
+        ];
+        for (backend, profile) in
+            Backend::available().flat_map(|backend| Profile::ALL.map(|profile| (backend, profile)))
+        {
+            for json in &values {
+                assert_eq!(scan(&mut Writer::with_backend(profile, backend), json.as_bytes()), Some(json.len()));
             }
         }
     }

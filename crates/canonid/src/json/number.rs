@@ -73,5 +73,9 @@ pub(super) fn canonical<const RFC8785: bool>(kernel: impl Kernel, ahead: &[u8; 6
     let seventeenth = ahead[end.wrapping_sub(17 + usize::from(places < 17)) % 32] & 15;
     let sixteen = kernel.sixteen_digits(&ahead[end.wrapping_sub(17) % 32..].as_chunks().0[0], places);
     let value = u64::from(seventeenth) * u64::from(count > 16) * E16 + sixteen;
-    if significant <= 17 && digits::is_shortest(value, places, last - b'0') { Canonical::Float(end) } else { Canonical::Unknown }
+    if significant <= 17 && digits::is_shortest(value, places, last - b'0') {
+        Canonical::Float(end)
+    } else {
+        Canonical::Unknown
+    }
 }

@@ -146,7 +146,8 @@ fn string<const ASCII: bool>(writer: &mut Writer, json: &[u8], at: &mut usize) -
             Some(b'\n' | b'\r') => return Err(ErrorKind::Syntax("the line ends inside a string").into()),
             _ => return Err(unexpected(json, *at, "a control character in a string must be escaped")),
         };
-        let (point, length) = character.ok_or_else(|| unexpected(json, *at + 1, "a backslash starts no valid escape"))?;
+        let (point, length) =
+            character.ok_or_else(|| unexpected(json, *at + 1, "a backslash starts no valid escape"))?;
         check_code_point(point, None, writer.profile())?;
         spell::<ASCII>(point, |bytes| writer.out.extend_from_slice(bytes));
         *at += length;

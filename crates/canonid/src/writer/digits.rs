@@ -240,7 +240,7 @@ mod tests {
     fn on_each_backend(write: impl Fn(&mut Writer) -> crate::Result<bool>, expected: &str) {
         for backend in Backend::available() {
             let mut writer = Writer::with_backend(Profile::Content, backend);
-            assert_eq!((write(&mut writer), str::from_utf8(&writer.out)), (Ok(true), Ok(expected)), "{backend:?}");
+            assert_eq!((write(&mut writer).ok(), str::from_utf8(&writer.out)), (Some(true), Ok(expected)), "{backend:?}");
         }
     }
 
@@ -253,7 +253,10 @@ mod tests {
             let (eight, spelled) = (values.as_chunks().0[0], expected.split(',').collect::<Vec<_>>());
             let pairs: String = spelled[..8].chunks(2).map(|pair| format!("[{}],", pair.join(","))).collect();
             on_each_backend(|writer| writer.try_float_pairs(&eight), &pairs);
-            on_each_backend(|writer| values.iter().try_for_each(|&value| writer.float(value)).map(|()| true), &expected);
+            on_each_backend(
+                |writer| values.iter().try_for_each(|&value| writer.float(value)).map(|()| true),
+                &expected,
+            );
         }
     }
 

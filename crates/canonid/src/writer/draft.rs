@@ -8,7 +8,10 @@ use super::{
     KEPT_BYTES, Writer,
     order::{self, Member},
 };
-use crate::{MAX_DEPTH, MAX_TEXT_BYTES, Profile, simd::{Job, Kernel}};
+use crate::{
+    MAX_DEPTH, MAX_TEXT_BYTES, Profile,
+    simd::{Job, Kernel},
+};
 
 /// What one step of the scanner may write.
 const ROOM: usize = 80;
@@ -65,7 +68,17 @@ pub(crate) struct Draft {
 impl Default for Draft {
     fn default() -> Self {
         let (text, cuts, keys, prefixes, members, spelling) = Default::default();
-        Self { text, cuts, keys, prefixes, unusual_keys: 0, keeps_property_order: false, outer_keys: [0; _], members, spelling }
+        Self {
+            text,
+            cuts,
+            keys,
+            prefixes,
+            unusual_keys: 0,
+            keeps_property_order: false,
+            outer_keys: [0; _],
+            members,
+            spelling,
+        }
     }
 }
 
@@ -201,9 +214,12 @@ impl Draft {
     fn sort(&mut self, first: usize, count: usize, profile: Profile, may_keep_order: bool) -> Option<bool> {
         let mut members = std::mem::take(&mut self.members);
         members.clear();
-        members.extend(self.keys[first..first + count].iter().enumerate().map(|(index, key)| {
-            Member::new(self.cuts[key.cut as usize].at as usize, key.end as usize, index)
-        }));
+        members.extend(
+            self.keys[first..first + count]
+                .iter()
+                .enumerate()
+                .map(|(index, key)| Member::new(self.cuts[key.cut as usize].at as usize, key.end as usize, index)),
+        );
         let has_escapes = self.unusual_keys as usize > first
             && members.iter().any(|member| member.key(&self.text).as_bytes().contains(&b'\\'));
         self.unusual_keys = self.unusual_keys.min(first as u32);

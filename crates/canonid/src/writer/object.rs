@@ -243,7 +243,8 @@ impl Writer {
         if frame.needs_pairs {
             return self.rewrite_as_pairs(frame).map(|()| true);
         }
-        let keeps_order = frame.may_keep_order && order::are_schemas(&self.out, &self.objects.members[frame.first_member..]);
+        let keeps_order =
+            frame.may_keep_order && order::are_schemas(&self.out, &self.objects.members[frame.first_member..]);
         let Objects { frames, members, deferred, spans, scratch } = &mut self.objects;
         let members = &mut members[frame.first_member..];
         let mut has_moved = order::sort(&self.out, members, frame.has_escapes, self.profile)?;

@@ -191,3 +191,23 @@ impl Writer {
         self.end_object()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_key_matches_only_itself() {
+        for length in 0..=17 {
+            let key = &"abcdefghijklmnopq"[..length];
+            let short = Shape::new(Profile::Content, [key]).unwrap().short_keys()[0];
+            let ending = *format!("{key:#>17}").as_bytes().last_chunk().unwrap();
+            assert_eq!((short.matches(length, ending), short.matches(length + 1, ending)), (length <= 16, false));
+            for changed in 16usize.saturating_sub(length)..16 {
+                let mut other = ending;
+                other[changed] ^= 1;
+                assert!(!short.matches(length, other));
+            }
+        }
+    }
+}

@@ -118,7 +118,11 @@ fn spell_run<const ASCII: bool>(text: &str, out: &mut Vec<u8>) -> usize {
         if is_plain::<ASCII>(character.into()) {
             return at;
         }
-        spell::<ASCII>(character.into(), #[inline(always)] |bytes| out.extend_from_slice(bytes));
+        spell::<ASCII>(
+            character.into(),
+            #[inline(always)]
+            |bytes| out.extend_from_slice(bytes),
+        );
     }
     text.len()
 }
@@ -152,7 +156,11 @@ impl<T: Unit> Encode<'_, T> {
                 if point >= HIGH_SURROGATES.start {
                     check_code_point(point, self.text.get(at).map(|&next| next.into()), self.profile)?;
                 }
-                spell::<ASCII>(point, #[inline(always)] |bytes| self.out.extend_from_slice(bytes));
+                spell::<ASCII>(
+                    point,
+                    #[inline(always)]
+                    |bytes| self.out.extend_from_slice(bytes),
+                );
             }
         }
         Ok(())

@@ -145,21 +145,29 @@ impl Checker {
 
     /// Checks a JSON text that spells `value`.
     pub fn spelling(&mut self, json: &str, value: &Value) {
-        self.expect(&json, |profile| value.text(profile, true), |writer| writer.json(json.as_bytes()));
+        self.scanners(json.as_bytes(), |profile| value.text(profile, true));
     }
 
-    /// Checks any bytes against jiter or, where it cannot judge, against the portable back end.
+    fn scanners(&mut self, json: &[u8], expected: impl Fn(Profile) -> Option<String>) {
+        let (shown, texts) = (String::from_utf8_lossy(json), Profile::ALL.map(expected));
+        self.expect(&shown, |profile| texts[profile as usize].clone(), |writer| writer.json(json));
+        for (profile, writers) in &mut self.0 {
+            let plain = writers[0].1.text(|writer| writer.json_plainly(json)).ok().map(|text| text.to_string());
+            assert!(plain == texts[*profile as usize], "the plain scanner differs: {profile}, input {shown:.3000}");
+        }
+    }
+
+    /// Checks any bytes against jiter or, where it cannot judge, against the plain scanner.
     pub fn json(&mut self, json: &[u8]) {
         let parsed = twin::parse(json);
         let expected = |profile| match &parsed {
             Parsed::Value(value) => value.text(profile, true),
             Parsed::Malformed => None,
             Parsed::Unknown => {
-                let mut portable = Writer::with_backend(profile, Backend::PORTABLE);
-                portable.text(|writer| writer.json(json)).ok().map(|text| text.to_string())
+                Writer::new(profile).text(|writer| writer.json_plainly(json)).ok().map(|text| text.to_string())
             }
         };
-        self.expect(&String::from_utf8_lossy(json), expected, |writer| writer.json(json));
+        self.scanners(json, expected);
     }
 }
 

@@ -171,7 +171,7 @@ fn integers_around_each_power_of_two() {
 
 #[test]
 fn each_odd_number_at_each_place_in_a_list() {
-    let odd = "-0 -0.0 00 01 -01 - --1 +1 1. .5 -.5 1.e2 1e 1e+ 1.2.3 1-2 1e2e3 0x1 1,,2 1é 1: 1/ 1e400 NaN -Infinity 1\t 1\n2";
+    let odd = "-0 -0.0 00 01 -01 - --1 +1 1. .5 -.5 1.e2 1e 1e+ 1.2.3 1-2 1e2e3 0x1 1,,2 1é 1: 1/ 1e400 -0,1 1-,2 NaN -Infinity 1\t 1\n2";
     let mut checker = Checker::new();
     for filler in ["7,", "123, ", "-0.25,"] {
         for count in some(0..40) {

@@ -1,6 +1,6 @@
 //! Whole values: member order, reordering of large text, and whatever a writer remembers between objects.
 
-use canonid::{Profile, Writer};
+use canonid::{Profile, Segment, Writer};
 use fastrand::Rng;
 
 use crate::{
@@ -154,18 +154,56 @@ fn each_token_across_the_point_where_text_is_hashed_and_dropped() {
 }
 
 #[test]
+fn a_long_array_whose_late_element_needs_the_plain_scanner() {
+    let mut checker = Checker::new();
+    for element in ["12, ", r#"{"b": [0.5], "a": "x"}, "#] {
+        let start = element.repeat(200_000 / element.len());
+        for last in [r#"{"$canonid": 1}"#, r#"{"a": 1, "a": 2}"#, "", "7"] {
+            checker.json(format!("[[{start}{last}]]").as_bytes());
+        }
+        let refusal = canonid::content_id_json(format!("[{start}NaN]")).unwrap_err();
+        assert_eq!(refusal.path().0, [Segment::Index(200_000 / element.len())]);
+    }
+}
+
+#[test]
+fn json_text_as_a_part_of_a_larger_value() {
+    let mut checker = Checker::new();
+    let long = format!("[{}{{\"$canonid\": 1}}]", "[1.5], ".repeat(20_000));
+    for json in [
+        r#"{"b": {}, "a": true}"#,
+        &long,
+        &format!("{}{}", "[".repeat(99), "]".repeat(99)),
+        &format!("{}{}", "[".repeat(100), "]".repeat(100)),
+    ] {
+        let whole = format!(r#"{{"z": 1, "properties": {json}}}"#);
+        let expected = |profile: Profile| profile.text_json(&whole).ok();
+        checker.expect(&whole, expected, |writer| {
+            writer.begin_object()?;
+            writer.key("z")?;
+            writer.integer(1)?;
+            writer.key("properties")?;
+            writer.json(json.as_bytes())?;
+            writer.end_object()
+        });
+    }
+}
+
+#[test]
 fn schema_properties_keep_their_order_only_on_request() {
     let json = r#"{"properties":{"b":{"z":1,"y":2},"a":true},"other":{"properties":{"b":1,"a":2}},"my properties":{"b":{},"a":{}}}"#;
     let kept = r#"{"my properties":{"a":{},"b":{}},"other":{"properties":{"a":2,"b":1}},"properties":{"b":{"y":2,"z":1},"a":true}}"#;
     let mut checker = Checker::new();
     for _ in 0..3 {
         checker.json(json.as_bytes());
-        let write = |writer: &mut Writer| {
-            writer.keep_property_order(true);
-            let result = writer.json(json.as_bytes());
-            writer.keep_property_order(false);
-            result
-        };
-        checker.expect(&json, |_| Some(kept.into()), write);
+        for scan in [Writer::json, Writer::json_plainly] {
+            let write = |writer: &mut Writer| {
+                writer.keep_property_order(true);
+                let result = scan(writer, json.as_bytes());
+                writer.keep_property_order(false);
+                result
+            };
+            checker.expect(&json, |_| Some(kept.into()), write);
+        }
     }
 }

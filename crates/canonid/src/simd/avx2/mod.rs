@@ -5,7 +5,11 @@ mod halves;
 
 use std::arch::x86_64::*;
 
-use super::{CONTROL_ESCAPES, Job, Kernel, Step, Unit, portable::Portable, wide::{self, counting}};
+use super::{
+    CONTROL_ESCAPES, Job, Kernel, Step, Unit,
+    portable::Portable,
+    wide::{self, counting},
+};
 
 /// A value exists only inside [`run`], or a kernel that needs more, so it proves AVX2.
 #[derive(Clone, Copy)]

@@ -6,7 +6,11 @@ mod numbers;
 
 use std::arch::x86_64::*;
 
-use super::{CONTROL_ESCAPES, Job, Kernel, Step, Unit, avx2::Avx2, wide::{self, Wide, counting}};
+use super::{
+    CONTROL_ESCAPES, Job, Kernel, Step, Unit,
+    avx2::Avx2,
+    wide::{self, Wide, counting},
+};
 
 /// A value exists only inside [`run`], so it proves AVX-512.
 #[derive(Clone, Copy)]
@@ -23,7 +27,9 @@ pub(super) fn is_available() -> bool {
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512cd,avx512ifma,avx512vl,avx512vbmi,avx512vbmi2")]
+#[target_feature(
+    enable = "avx2,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512cd,avx512ifma,avx512vl,avx512vbmi,avx512vbmi2"
+)]
 pub(super) fn run<J: Job>(job: J) -> J::Output {
     // SAFETY: this function's features include those of `Avx2`.
     job.run(Avx512(unsafe { Avx2::new() }))

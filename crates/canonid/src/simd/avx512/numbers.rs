@@ -4,7 +4,10 @@
 use std::arch::x86_64::*;
 
 use super::Avx512;
-use crate::{simd::wide::Wide, writer::digits::{POWERS_OF_FIVE, follower}};
+use crate::{
+    simd::wide::Wide,
+    writer::digits::{POWERS_OF_FIVE, follower},
+};
 
 macro_rules! all {
     ($value:expr) => {
@@ -82,11 +85,15 @@ impl Avx512 {
             let binary_places = _mm512_sub_epi64(all!(1075), _mm512_srli_epi64::<52>(magnitudes));
             let power = _mm512_srli_epi64::<12>(_mm512_mul_epu32(binary_places, all!(1233)));
             let low = _mm512_permutexvar_epi64(power, _mm512_loadu_si512(POWERS_OF_FIVE.as_ptr().cast()));
-            let high = _mm512_permutexvar_epi64(_mm512_srli_epi64::<3>(power), _mm512_loadu_si512(HIGH_POWERS.as_ptr().cast()));
+            let high = _mm512_permutexvar_epi64(
+                _mm512_srli_epi64::<3>(power),
+                _mm512_loadu_si512(HIGH_POWERS.as_ptr().cast()),
+            );
             let shift = _mm512_add_epi64(_mm512_sub_epi64(all!(52), binary_places), power);
             let gap = _mm512_sllv_epi64(_mm512_madd52lo_epu64(all!(0), low, high), shift);
             // The multiplication reads only the 52 stored bits, and the hidden one adds `gap`.
-            let (tens, fraction) = (_mm512_madd52hi_epu64(gap, magnitudes, gap), _mm512_madd52lo_epu64(all!(0), magnitudes, gap));
+            let (tens, fraction) =
+                (_mm512_madd52hi_epu64(gap, magnitudes, gap), _mm512_madd52lo_epu64(all!(0), magnitudes, gap));
             let reach = _mm512_srli_epi64::<1>(gap);
             let rounds_up = _mm512_cmpgt_epu64_mask(_mm512_add_epi64(fraction, reach), all!(ONE));
             let needs_digit = _mm512_mask_cmpgt_epu64_mask(!rounds_up, fraction, reach);
@@ -118,16 +125,26 @@ impl Avx512 {
             let (high, low) = (self.eight_digits(high), self.eight_digits(low));
 
             let zero_bits = _mm512_lzcnt_epi64(low);
-            let zero_bits = _mm512_mask_add_epi64(zero_bits, _mm512_testn_epi64_mask(low, low), zero_bits, _mm512_lzcnt_epi64(high));
+            let zero_bits = _mm512_mask_add_epi64(
+                zero_bits,
+                _mm512_testn_epi64_mask(low, low),
+                zero_bits,
+                _mm512_lzcnt_epi64(high),
+            );
             let digits_end = _mm512_sub_epi64(all!(16), _mm512_srli_epi64::<3>(zero_bits));
             let digits_end = _mm512_mask_mov_epi64(digits_end, _mm512_test_epi64_mask(last, last), all!(17));
             let digits_end = _mm512_max_epi64(digits_end, _mm512_sub_epi64(all!(18), places));
             let has_zero = _mm512_maskz_mov_epi64(_mm512_testn_epi64_mask(high, all!(0xFF)), all!(1));
-            let (start, sign) = (_mm512_min_epi64(has_zero, _mm512_sub_epi64(all!(16), places)), _mm512_srli_epi64::<63>(values));
+            let (start, sign) =
+                (_mm512_min_epi64(has_zero, _mm512_sub_epi64(all!(16), places)), _mm512_srli_epi64::<63>(values));
             // How far a digit after the point is from its place among the seventeen.
             let moved = _mm512_sub_epi64(_mm512_add_epi64(sign, all!(1)), start);
-            let row = _mm512_add_epi64(_mm512_slli_epi64::<2>(places), _mm512_add_epi64(_mm512_add_epi64(has_zero, has_zero), sign));
-            let facts = [row, _mm512_add_epi64(moved, all!(16)), self.plus(last, b'0'), _mm512_add_epi64(moved, digits_end)];
+            let row = _mm512_add_epi64(
+                _mm512_slli_epi64::<2>(places),
+                _mm512_add_epi64(_mm512_add_epi64(has_zero, has_zero), sign),
+            );
+            let facts =
+                [row, _mm512_add_epi64(moved, all!(16)), self.plus(last, b'0'), _mm512_add_epi64(moved, digits_end)];
             let facts = std::mem::transmute::<[__m512i; 4], [[u64; 8]; 4]>(facts);
             let digits = [_mm512_unpacklo_epi64(high, low), _mm512_unpackhi_epi64(high, low)];
             let digits = std::mem::transmute::<[__m512i; 2], [[__m128i; 4]; 2]>(digits);
