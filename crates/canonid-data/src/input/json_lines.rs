@@ -14,7 +14,7 @@ pub(super) fn is_space(byte: u8) -> bool {
 }
 
 pub(super) fn count_lines(text: &[u8]) -> u32 {
-    memchr::memchr_iter(b'\n', text).count() as u32
+    bytecount::count(text, b'\n') as u32
 }
 
 /// The longest start of `bytes` that is UTF-8.

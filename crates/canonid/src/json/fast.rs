@@ -170,7 +170,9 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
             false => self.kernel.plain_length::<false>(inside),
         };
         let prefix = if window[length + 1..].starts_with(b"\":") {
-            draft.room(start)?[..64].copy_from_slice(&window[..64]);
+            let room = draft.room(start)?;
+            room[..32].copy_from_slice(&window[..32]);
+            room[32..36].copy_from_slice(&window[32..36]);
             let prefix = order::prefix(inside, length);
             draft.key(&mut self.extent, start, start + length as u32 + 2, prefix);
             self.advance(length + 3, length + 3);

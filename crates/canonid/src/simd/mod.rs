@@ -12,7 +12,10 @@ mod portable;
 #[cfg(target_arch = "x86_64")]
 mod wide;
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU8, Ordering},
+};
 
 use crate::writer::digits;
 
@@ -174,8 +177,13 @@ pub(crate) trait Kernel: Copy {
     /// For each of `these`, how many of `all` are lower.
     fn count_lower(self, these: &[i64; 8], all: &[i64]) -> [i64; 8];
 
-    /// Appends `source[start..end]`. It may read on to the end of `source`.
-    fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>);
+    /// Appends `ranges` of `source`, which have at most `length` bytes in all. It may read on to the end of `source`.
+    fn gather(self, source: &[u8], ranges: impl Iterator<Item = Range<usize>>, length: usize, out: &mut Vec<u8>);
+
+    #[inline(always)]
+    fn copy(self, source: &[u8], range: Range<usize>, out: &mut Vec<u8>) {
+        self.gather(source, std::iter::once(range.clone()), range.len(), out);
+    }
 }
 
 /// The letter after the backslash for each character below U+0020; `u` means `\u00XX`.

@@ -1,5 +1,7 @@
 //! The plain twin of the vector kernels: it copies what needs no escape, and nothing more.
 
+use std::ops::Range;
+
 use super::{Job, Kernel, Step, Unit, is_plain};
 
 #[derive(Clone, Copy)]
@@ -79,7 +81,8 @@ impl Kernel for Portable {
     }
 
     #[inline(always)]
-    fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
-        out.extend_from_slice(&source[start..end]);
+    fn gather(self, source: &[u8], ranges: impl Iterator<Item = Range<usize>>, length: usize, out: &mut Vec<u8>) {
+        out.reserve(length);
+        ranges.for_each(|range| out.extend_from_slice(&source[range]));
     }
 }

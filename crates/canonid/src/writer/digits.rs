@@ -240,7 +240,11 @@ mod tests {
     fn on_each_backend(write: impl Fn(&mut Writer) -> crate::Result<bool>, expected: &str) {
         for backend in Backend::available() {
             let mut writer = Writer::with_backend(Profile::Content, backend);
-            assert_eq!((write(&mut writer).ok(), str::from_utf8(&writer.out)), (Some(true), Ok(expected)), "{backend:?}");
+            assert_eq!(
+                (write(&mut writer).ok(), str::from_utf8(&writer.out)),
+                (Some(true), Ok(expected)),
+                "{backend:?}"
+            );
         }
     }
 

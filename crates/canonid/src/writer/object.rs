@@ -261,9 +261,8 @@ impl Writer {
             self.rewrite_outermost(frame)?;
         } else if has_moved {
             scratch.clear();
-            for member in members {
-                kernel.copy(&self.out, member.start as usize, member.payload as usize, scratch);
-            }
+            let ranges = members.iter().map(|member| member.start as usize..member.payload as usize);
+            kernel.gather(&self.out, ranges, size, scratch);
             self.out[frame.start..].copy_from_slice(scratch);
         }
         Ok(false)

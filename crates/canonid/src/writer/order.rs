@@ -54,7 +54,8 @@ pub(crate) fn prefix(text: &[u8], length: usize) -> u64 {
         }
         _ => text.iter().zip([56, 48, 40]).map(|(&byte, shift)| u64::from(byte) << shift).sum(),
     };
-    bytes & !u64::MAX.unbounded_shr(8 * length.min(8) as u32)
+    const MASKS: [u64; 9] = [0, !0 << 56, !0 << 48, !0 << 40, !0 << 32, !0 << 24, !0 << 16, !0 << 8, !0];
+    bytes & MASKS[length.min(8)]
 }
 
 /// Whether an object that follows `before` is under the key `properties`.

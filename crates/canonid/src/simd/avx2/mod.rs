@@ -3,7 +3,7 @@
 
 mod halves;
 
-use std::arch::x86_64::*;
+use std::{arch::x86_64::*, ops::Range};
 
 use super::{
     CONTROL_ESCAPES, Job, Kernel, Step, Unit,
@@ -312,15 +312,18 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
-        match source[start..].as_chunks().0.first_chunk() {
-            Some([low, high]) if end - start <= 64 => {
-                let length = out.len() + end - start;
-                self.append(self.load(low), 32, out);
-                self.append(self.load(high), 32, out);
-                out.truncate(length);
-            }
-            _ => out.extend_from_slice(&source[start..end]),
+    fn gather(self, source: &[u8], ranges: impl Iterator<Item = Range<usize>>, length: usize, out: &mut Vec<u8>) {
+        out.reserve(length + 64);
+        let (room, mut written) = (out.spare_capacity_mut(), 0);
+        for range in ranges {
+            match source.get(range.start..range.start + 64) {
+                Some(bytes) if range.len() <= 32 => room[written..written + 32].write_copy_of_slice(&bytes[..32]),
+                Some(bytes) if range.len() <= 64 => room[written..written + 64].write_copy_of_slice(bytes),
+                _ => room[written..written + range.len()].write_copy_of_slice(&source[range.clone()]),
+            };
+            written += range.len();
         }
+        // SAFETY: each range wrote at least its own length, from where the one before it ended.
+        unsafe { out.set_len(out.len() + written) };
     }
 }

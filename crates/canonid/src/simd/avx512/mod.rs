@@ -4,7 +4,7 @@
 
 mod numbers;
 
-use std::arch::x86_64::*;
+use std::{arch::x86_64::*, ops::Range};
 
 use super::{
     CONTROL_ESCAPES, Job, Kernel, Step, Unit,
@@ -296,10 +296,7 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn copy(self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
-        match source[start..].first_chunk() {
-            Some(bytes) if end - start <= 64 => self.append(self.read(bytes), end - start, out),
-            _ => out.extend_from_slice(&source[start..end]),
-        }
+    fn gather(self, source: &[u8], ranges: impl Iterator<Item = Range<usize>>, length: usize, out: &mut Vec<u8>) {
+        self.0.gather(source, ranges, length, out);
     }
 }
