@@ -106,6 +106,9 @@ pub(super) fn identify_rows(bytes: &[u8], identifier: &mut Identifier) {
 /// The start of the next line, if there is only white space before it.
 #[inline]
 fn rest_of_line(bytes: &[u8], mut at: usize) -> Option<usize> {
+    if bytes.get(at) == Some(&b'\n') {
+        return Some(at + 1);
+    }
     loop {
         match bytes.get(at) {
             Some(b'\n') => return Some(at + 1),
