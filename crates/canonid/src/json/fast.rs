@@ -4,7 +4,7 @@
 use super::{
     input::{Ending, Input, Window, part},
     number::{self, Canonical},
-    respell::{self, Characters, Integers},
+    respell::{self, Characters, Floats, Integers},
 };
 use crate::{
     MAX_DEPTH, Profile, Writer,
@@ -47,7 +47,7 @@ impl<const ASCII: bool, const RFC8785: bool> Job for Scan<'_, ASCII, RFC8785> {
         let Self { writer, json } = self;
         let (ending, is_whole_value) = (Ending::default(), writer.length() == 0);
         let (input, extent) = (Input::new(json, &ending), Extent::EMPTY);
-        let mut scanner = Scanner::<K, ASCII, RFC8785> { kernel, input, extent, may_hand_over: is_whole_value };
+        let mut scanner = Scanner::<K, ASCII, RFC8785> { kernel, input, extent, may_hand_over: is_whole_value, trusts_floats: true };
         if scanner.value(writer).is_some() && writer.write_draft(kernel, scanner.extent).is_some() {
             return Some(json.len() - scanner.input.left());
         }
@@ -61,20 +61,14 @@ struct Scanner<'a, K, const ASCII: bool, const RFC8785: bool> {
     input: Input<'a>,
     extent: Extent,
     may_hand_over: bool,
+    /// No long float has needed respelling so far.
+    trusts_floats: bool,
 }
 
-/// One test for both, since a branch on a number's sign would be a coin toss.
+/// Whether an array ends too soon to be worth a run.
 #[inline(always)]
-fn starts_number(byte: u8) -> bool {
-    static STARTS: [bool; 256] = {
-        let (mut starts, mut byte) = ([false; 256], 0);
-        while byte < 256 {
-            starts[byte] = matches!(byte as u8, b'-' | b'0'..=b'9');
-            byte += 1;
-        }
-        starts
-    };
-    STARTS[usize::from(byte)]
+fn ends_soon(window: &Window) -> bool {
+    window[..64].iter().fold(false, |is_found, &byte| is_found | (byte == b']'))
 }
 
 impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII, RFC8785> {
@@ -100,7 +94,7 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
             // In ASCII `[` and `{` differ in one bit, and each closing bracket is two past its opening one.
             if window[0] == b'"' {
                 self.string(draft, b',')?;
-            } else if starts_number(window[0]) {
+            } else if number::starts(window[0]) {
                 if self.number(draft, window, first_key == IN_ARRAY)? {
                     self.hand_over(writer)?;
                     continue;
@@ -206,7 +200,9 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
         let (length, is_integer) = match number::canonical::<RFC8785>(self.kernel, part::<0, 64>(window)) {
             Canonical::Integer(length) => (length, true),
             Canonical::Float(length) => (length, false),
-            Canonical::Unknown => {
+            Canonical::Long(length, decimal) if decimal.is_shortest() => (length, false),
+            other => {
+                self.trusts_floats &= !matches!(other, Canonical::Long(..));
                 let Step { read, written } =
                     respell::number(Self::PROFILE, self.input.rest, draft, self.extent.length)?;
                 self.advance(read, written);
@@ -219,12 +215,15 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
             return Some(false);
         }
         self.advance(length + 1, length + 1);
-        if is_integer && !RFC8785 {
-            self.input.token();
-            let Step { read, written } =
-                self.kernel.run_apart(Integers { json: self.input.rest, draft, at: self.extent.length })?;
-            self.advance(read, written);
-        }
+        let (json, at) = (self.input.rest, self.extent.length);
+        let Step { read, written } = if is_integer && !RFC8785 {
+            self.kernel.run_apart(Integers { json, draft, at })?
+        } else if !is_integer && self.trusts_floats && !ends_soon(window) {
+            self.kernel.run_apart(Floats::<RFC8785> { json, draft, at })?
+        } else {
+            Step::default()
+        };
+        self.advance(read, written);
         Some(true)
     }
 

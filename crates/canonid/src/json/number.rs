@@ -3,12 +3,28 @@
 use crate::{
     ErrorKind, Result,
     simd::Kernel,
-    writer::digits::{self, E16},
+    writer::digits::Decimal,
 };
 
 /// Any decimal with this many significant digits is the shortest spelling of its double, and any
 /// integer is a safe one.
 const ALWAYS_EXACT_DIGITS: usize = 15;
+/// No double needs more digits than this.
+const MOST_DIGITS: usize = 17;
+
+/// Whether `byte` is a minus or a digit. It is one test, since a branch on the sign would be a coin toss.
+#[inline(always)]
+pub(super) fn starts(byte: u8) -> bool {
+    static STARTS: [bool; 256] = {
+        let (mut starts, mut byte) = ([false; 256], 0);
+        while byte < 256 {
+            starts[byte] = matches!(byte as u8, b'-' | b'0'..=b'9');
+            byte += 1;
+        }
+        starts
+    };
+    STARTS[usize::from(byte)]
+}
 
 /// The offset after the number at `start`.
 pub(super) fn end(json: &[u8], start: usize) -> Result<usize> {
@@ -39,6 +55,8 @@ fn digits_end(json: &[u8], at: usize) -> Result<usize> {
 pub(super) enum Canonical {
     Integer(usize),
     Float(usize),
+    /// A float that is canonical if it is the shortest spelling.
+    Long(usize, Decimal),
     /// It is spelled otherwise, is malformed, or is hard to judge.
     Unknown,
 }
@@ -69,13 +87,11 @@ pub(super) fn canonical<const RFC8785: bool>(kernel: impl Kernel, ahead: &[u8; 6
     if count <= ALWAYS_EXACT_DIGITS {
         return if (last == b'0') & (RFC8785 | (places > 1)) { Canonical::Unknown } else { Canonical::Float(end) };
     }
-    let significant = count - lead.saturating_sub(1);
-    let seventeenth = ahead[end.wrapping_sub(17 + usize::from(places < 17)) % 32] & 15;
-    let sixteen = kernel.sixteen_digits(&ahead[end.wrapping_sub(17) % 32..].as_chunks().0[0], places);
-    let value = u64::from(seventeenth) * u64::from(count > 16) * E16 + sixteen;
-    if significant <= 17 && digits::is_shortest(value, places, last - b'0') {
-        Canonical::Float(end)
-    } else {
-        Canonical::Unknown
+    if count - lead.saturating_sub(1) > MOST_DIGITS {
+        return Canonical::Unknown;
     }
+    let first = i32::from(ahead[end.wrapping_sub(17 + usize::from(places < 17)) % 32] & 15) * i32::from(count > 16);
+    let [high, low] = kernel.sixteen_digits(&ahead[end.wrapping_sub(17) % 32..].as_chunks().0[0], places);
+    let Some(&scale) = Decimal::SCALES.get(places) else { return Canonical::Unknown };
+    Canonical::Long(end, Decimal { groups: [first, high, low], last_digit: i32::from(last & 15), scale })
 }

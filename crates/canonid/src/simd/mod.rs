@@ -170,9 +170,9 @@ pub(crate) trait Kernel: Copy {
     /// A bit for each byte that is not an ASCII digit, the first byte's lowest.
     fn non_digits(self, json: &[u8; 32]) -> u32;
 
-    /// The value of the last sixteen digits of `text`. A point, which is passed over, stands
+    /// The last sixteen digits of `text`, as two numbers of eight. A point, which is passed over, stands
     /// before the last `places` of them.
-    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64;
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> [i32; 2];
 
     /// For each of `these`, how many of `all` are lower.
     fn count_lower(self, these: &[i64; 8], all: &[i64]) -> [i64; 8];

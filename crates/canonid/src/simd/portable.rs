@@ -71,8 +71,9 @@ impl Kernel for Portable {
     }
 
     #[inline(always)]
-    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64 {
-        (0..16).fold(0, |value, at| 10 * value + u64::from(text[at + usize::from(at + places >= 16)] & 15))
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> [i32; 2] {
+        let digit = |at: usize| i32::from(text[at + usize::from(at + places >= 16)] & 15);
+        [0..8, 8..16].map(|group| group.fold(0, |value, at| 10 * value + digit(at)))
     }
 
     #[inline(always)]

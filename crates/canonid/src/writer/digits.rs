@@ -11,7 +11,7 @@ const COMMON_FLOATS: Range<f64> = 1e-4..1e15;
 const HIDDEN_BIT: u64 = 1 << 52;
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 const E8: u64 = 100_000_000;
-pub(crate) const E16: u64 = E8 * E8;
+const E16: u64 = E8 * E8;
 
 pub(crate) const POWERS_OF_FIVE: [u64; 21] = {
     let mut powers = [1; 21];
@@ -181,38 +181,52 @@ pub(crate) fn append_floats<const N: usize>(out: &mut Vec<u8>, values: &[f64; N]
     out.truncate(at);
 }
 
-/// The first 64 bits of 10^-places, from the highest one that is set.
-const RECIPROCALS: [u64; 21] = {
-    let mut reciprocals = [1 << 63; 21];
-    let mut places = 1;
-    while places < reciprocals.len() {
-        let five = POWERS_OF_FIVE[places] as u128;
-        reciprocals[places] = ((1 << (64 + five.ilog2())) / five) as u64;
-        places += 1;
-    }
-    reciprocals
-};
+/// A decimal of at least 10^-4 with a fraction and at most seventeen significant digits.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Decimal {
+    /// The seventeenth digit from the end, the next eight, and the last eight.
+    pub groups: [i32; 3],
+    pub last_digit: i32,
+    /// Ten to the power of the decimal places, which a double holds exactly.
+    pub scale: f64,
+}
 
-/// Whether `digits / 10^places`, which is at least 10^-4 and has a fraction, is the shortest
-/// spelling of the double that it reads as. False may also mean that it is hard to tell.
-///
-/// It is, if the double is nearer to it than to its neighbours in the last digit, and neither
-/// neighbour with one digit less reads as the same double. A power of two has closer doubles below
-/// it than above, but in this range its exact spelling is short, and no other passes both tests.
-#[inline(always)]
-pub(crate) fn is_shortest(digits: u64, places: usize, last_digit: u8) -> bool {
-    let Some(&reciprocal) = RECIPROCALS.get(places).filter(|_| (1 << 20..10 * E16).contains(&digits)) else {
-        return false;
+impl Decimal {
+    pub const SCALES: [f64; 21] = {
+        let (mut scales, mut places) = ([1.0; 21], 1);
+        while places < scales.len() {
+            scales[places] = 10.0 * scales[places - 1];
+            places += 1;
+        }
+        scales
     };
-    // The product's first 53 bits are a double, and the rest say how far the decimal is from one.
-    let product = u128::from(digits) * u128::from(reciprocal);
-    let spare_bits = ((product >> 64) as u64).leading_zeros() - 3;
-    let (unit, reach) = ((reciprocal >> 8) as i64, 1 << (63 - spare_bits));
-    let error = (((product >> 8) as i64) << spare_bits) >> spare_bits;
-    // What the reciprocal and the shifts cut off.
-    let doubt = (digits >> 8) as i64 + 16;
-    let above_ten = i64::from(last_digit) * unit - error;
-    (error.abs() + doubt < reach.min(unit / 2)) & (above_ten.min(10 * unit - above_ten) > reach + doubt)
+
+    /// Whether this is the shortest spelling of the double that it reads as. False may also mean
+    /// that it is hard to tell.
+    ///
+    /// It is, if the double is nearer to it than to its neighbours in the last digit, and neither
+    /// neighbour with one digit less reads as the same double. Distances are in units of the last
+    /// digit. There is no branch, so that a loop over decimals becomes vector code.
+    #[inline(always)]
+    pub fn is_shortest(self) -> bool {
+        /// Well above the roundings of `off`, which come to less than 2^-26.
+        const DOUBT: f64 = 1e-6;
+        /// Adding this leaves no bits for a fraction.
+        const WHOLE: f64 = (3u64 << 51) as f64;
+        let Self { groups: [first, high, low], last_digit, scale } = self;
+        // The product is exact, since 10^8 has only 19 bits above its twos.
+        let (high, low) = (f64::from(first * E8 as i32 + high) * E8 as f64, f64::from(low));
+        // Three roundings leave the guess at most three doubles off.
+        let guess = (high + low) * (1.0 / scale);
+        let gap = f64::from_bits(guess.to_bits() & !(HIDDEN_BIT - 1)) * (scale * f64::EPSILON);
+        let off = guess.mul_add(-scale, high) + low;
+        let error = off - (off / gap + WHOLE - WHOLE) * gap;
+        let (above_ten, reach) = (f64::from(last_digit) - error, gap / 2.0 + DOUBT);
+        // Near a power of two the true double could have another gap than the guess.
+        let has_even_gaps = (guess.to_bits() + 8) % HIDDEN_BIT >= 16;
+        let distance = error.abs() + DOUBT;
+        has_even_gaps & (distance < 0.5) & (distance < gap / 2.0) & (above_ten > reach) & (10.0 - above_ten > reach)
+    }
 }
 
 #[cfg(test)]
@@ -273,7 +287,9 @@ mod tests {
             let digits: u64 = text.replace('.', "").parse().expect("digits");
             let longer = (1..10).map(|last| (digits * 10 - 5 + last, places + 1));
             for (digits, places) in (digits - 1..=digits + 1).map(|digits| (digits, places)).chain(longer) {
-                if digits % 10 != 0 && is_shortest(digits, places, (digits % 10) as u8) {
+                let groups = [digits / E16, digits / E8 % E8, digits % E8].map(|group| group as i32);
+                let decimal = |&scale| Decimal { groups, last_digit: groups[2] % 10, scale };
+                if digits < 10 * E16 && Decimal::SCALES.get(places).map(decimal).is_some_and(Decimal::is_shortest) {
                     let literal = format!("{digits:0width$}", width = places + 1);
                     let (whole, fraction) = literal.split_at(literal.len() - places);
                     let literal = format!("{whole}.{fraction}");

@@ -17,6 +17,7 @@ pub(super) struct Avx2(());
 
 pub(super) fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
         && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("popcnt")
@@ -24,7 +25,7 @@ pub(super) fn is_available() -> bool {
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt")]
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt,lzcnt")]
 pub(super) fn run<J: Job>(job: J) -> J::Output {
     job.run(Avx2(()))
 }
@@ -282,18 +283,18 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64 {
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> [i32; 2] {
         const FROM_END: [u8; 16] = counting(15, -1);
         // SAFETY: `self` proves AVX2, and each load covers 16 bytes of an array that has them.
-        let halves = unsafe {
+        unsafe {
             let (whole, fraction) = (_mm_loadu_si128(text.as_ptr().cast()), _mm_loadu_si128(text[1..].as_ptr().cast()));
             let is_fraction = _mm_cmpgt_epi8(_mm_set1_epi8(places as i8), _mm_loadu_si128(FROM_END.as_ptr().cast()));
             let digits = _mm_and_si128(_mm_blendv_epi8(whole, fraction, is_fraction), _mm_set1_epi8(15));
             let pairs = _mm_maddubs_epi16(digits, _mm_set1_epi16(1 << 8 | 10));
             let fours = _mm_madd_epi16(pairs, _mm_set1_epi32(1 << 16 | 100));
-            _mm_cvtsi128_si64(_mm_madd_epi16(_mm_packus_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10_000))) as u64
-        };
-        u64::from(halves as u32) * 100_000_000 + (halves >> 32)
+            let eights = _mm_madd_epi16(_mm_packus_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10_000));
+            [_mm_extract_epi32::<0>(eights), _mm_extract_epi32::<1>(eights)]
+        }
     }
 
     #[inline(always)]

@@ -28,7 +28,7 @@ pub(super) fn is_available() -> bool {
 
 #[inline(never)]
 #[target_feature(
-    enable = "avx2,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512cd,avx512ifma,avx512vl,avx512vbmi,avx512vbmi2"
+    enable = "avx2,fma,bmi1,bmi2,popcnt,lzcnt,avx512f,avx512bw,avx512cd,avx512ifma,avx512vl,avx512vbmi,avx512vbmi2"
 )]
 pub(super) fn run<J: Job>(job: J) -> J::Output {
     // SAFETY: this function's features include those of `Avx2`.
@@ -286,7 +286,7 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> u64 {
+    fn sixteen_digits(self, text: &[u8; 17], places: usize) -> [i32; 2] {
         self.0.sixteen_digits(text, places)
     }
 
