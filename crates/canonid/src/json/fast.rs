@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     MAX_DEPTH, Profile, Writer,
-    simd::{Job, Kernel, Step},
+    simd::{Job, Kernel, Step, wide},
     tag,
     writer::{
         draft::{Draft, Extent, Room},
@@ -47,7 +47,8 @@ impl<const ASCII: bool, const RFC8785: bool> Job for Scan<'_, ASCII, RFC8785> {
         let Self { writer, json } = self;
         let (ending, is_whole_value) = (Ending::default(), writer.length() == 0);
         let (input, extent) = (Input::new(json, &ending), Extent::EMPTY);
-        let mut scanner = Scanner::<K, ASCII, RFC8785> { kernel, input, extent, may_hand_over: is_whole_value, trusts_floats: true };
+        let mut scanner =
+            Scanner::<K, ASCII, RFC8785> { kernel, input, extent, may_hand_over: is_whole_value, trusts_floats: true };
         if scanner.value(writer).is_some() && writer.write_draft(kernel, scanner.extent).is_some() {
             return Some(json.len() - scanner.input.left());
         }
@@ -234,7 +235,7 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
         self.advance(1, 1);
         loop {
             let (window, room) = (self.input.window(), draft.room(self.extent.length)?);
-            let length = self.kernel.canonical_length::<ASCII>(part::<0, 64>(window));
+            let length = wide::canonical_length::<ASCII>(self.kernel, part::<0, 64>(window));
             room[..64].copy_from_slice(&window[..64]);
             // A branch, so that the next window need not wait for this one's length.
             if length >= 64 {

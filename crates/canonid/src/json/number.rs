@@ -1,10 +1,6 @@
 //! Reading a JSON number, and recognising one that is already spelled canonically.
 
-use crate::{
-    ErrorKind, Result,
-    simd::Kernel,
-    writer::digits::Decimal,
-};
+use crate::{ErrorKind, Result, simd::Kernel, writer::digits::Decimal};
 
 /// Any decimal with this many significant digits is the shortest spelling of its double, and any
 /// integer is a safe one.

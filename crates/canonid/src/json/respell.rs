@@ -1,10 +1,13 @@
 //! The fast scanner's steps that do more than copy. Each starts at the head of `json`, writes into
 //! a draft from `at`, and says how far it came.
 
-use super::{escape, number::{self, Canonical}};
+use super::{
+    escape,
+    number::{self, Canonical},
+};
 use crate::{
     Profile,
-    simd::{Job, Kernel, Step, is_plain},
+    simd::{Job, Kernel, Step, is_plain, wide},
     writer::{
         digits::Decimal,
         draft::{Draft, Room},
@@ -40,7 +43,8 @@ impl Job for Integers<'_> {
     fn run<K: Kernel>(self, kernel: K) -> Option<Step> {
         let mut done = Step::default();
         while let Some(window) = self.json[done.read..].first_chunk().filter(|_| done.read < MOST_RUN_BYTES) {
-            let step = kernel.copy_integers(window, self.draft.room(self.at + done.written as u32)?.first_chunk_mut()?);
+            let step =
+                wide::copy_integers(kernel, window, self.draft.room(self.at + done.written as u32)?.first_chunk_mut()?);
             done += step;
             if step.read < 32 {
                 break;
@@ -85,7 +89,9 @@ impl<const RFC8785: bool> Job for Floats<'_, RFC8785> {
             }
             draft.room(at + done.written as u32)?[..32].copy_from_slice(&window[..32]);
             done += Step { read: space + length + 1, written: length + 1 };
-            if count == Unproven::MOST && let Some(before) = unproven.first_in_doubt(std::mem::take(&mut count)) {
+            if count == Unproven::MOST
+                && let Some(before) = unproven.first_in_doubt(std::mem::take(&mut count))
+            {
                 return Some(before);
             }
         }
@@ -118,7 +124,9 @@ impl Unproven {
         let (mut doubts, [firsts, highs, lows]) = ([0; Self::MOST], &self.groups);
         for (index, doubt) in doubts.iter_mut().enumerate() {
             let groups = [firsts[index], highs[index], lows[index]];
-            *doubt = u8::from(!Decimal { groups, last_digit: self.last_digits[index], scale: self.scales[index] }.is_shortest());
+            *doubt = u8::from(
+                !Decimal { groups, last_digit: self.last_digits[index], scale: self.scales[index] }.is_shortest(),
+            );
         }
         self.starts[..count].get(u128::from_le_bytes(doubts).trailing_zeros() as usize / 8).copied()
     }

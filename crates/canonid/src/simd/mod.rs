@@ -8,9 +8,11 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
-mod portable;
 #[cfg(target_arch = "x86_64")]
-mod wide;
+mod decode;
+mod escape;
+mod portable;
+pub(crate) mod wide;
 
 use std::{
     ops::Range,
@@ -132,12 +134,15 @@ impl std::ops::AddAssign for Step {
 }
 
 /// With `ASCII`, each method also stops at the first character above U+007E.
-pub(crate) trait Kernel: Copy {
+pub(crate) trait Kernel: wide::Wide {
     /// Runs `job` in a function of its own, which leaves the caller's registers to the caller.
     fn run_apart<J: Job>(self, job: J) -> J::Output;
 
     /// Appends the canonical spelling of a prefix of UTF-8 `text`, and returns the prefix's length.
-    fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize;
+    #[inline(always)]
+    fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
+        escape::escape::<ASCII>(self, text, out)
+    }
 
     /// The same for fixed-width code points. It stops at a surrogate.
     fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize;
@@ -154,18 +159,15 @@ pub(crate) trait Kernel: Copy {
         digits::append_small_integers(out, values);
     }
 
-    /// How many bytes of `json`, which starts inside a string literal, are canonical as they stand.
-    /// It stops at the closing quote, and never inside an escape.
-    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize;
+    /// Copies what is canonical as it stands, from inside a string literal, and turns the `\uXXXX` of
+    /// characters above U+007F into UTF-8.
+    #[inline(always)]
+    fn decode_literal(self, _json: &[u8; 64], _out: &mut [u8; 64]) -> Step {
+        Step::default()
+    }
 
-    /// The same, stopping at every escape.
+    /// How many bytes that `json` starts with are spelled as themselves.
     fn plain_length<const ASCII: bool>(self, json: &[u8; 32]) -> usize;
-
-    /// Copies what is canonical as it stands, and turns the `\uXXXX` of characters above U+007F into UTF-8.
-    fn decode_literal(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step;
-
-    /// Copies the canonical integers that `json` starts with, each with its comma, and drops a space before each.
-    fn copy_integers(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step;
 
     /// A bit for each byte that is not an ASCII digit, the first byte's lowest.
     fn non_digits(self, json: &[u8; 32]) -> u32;
@@ -192,5 +194,5 @@ pub(crate) const CONTROL_ESCAPES: [u8; 32] = *b"uuuuuuuubtnufruuuuuuuuuuuuuuuuuu
 /// Whether `point` is spelled as itself.
 #[inline(always)]
 pub(crate) fn is_plain<const ASCII: bool>(point: u32) -> bool {
-    point >= 0x20 && point != u32::from(b'"') && point != u32::from(b'\\') && !(ASCII && point > 0x7E)
+    (point >= 0x20) & (point != u32::from(b'"')) & (point != u32::from(b'\\')) & !(ASCII & (point > 0x7E))
 }

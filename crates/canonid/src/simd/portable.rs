@@ -1,8 +1,8 @@
-//! The plain twin of the vector kernels: it copies what needs no escape, and nothing more.
+//! The kernels for any processor, in a form that compilers turn into its own vector instructions.
 
 use std::ops::Range;
 
-use super::{Job, Kernel, Step, Unit, is_plain};
+use super::{Job, Kernel, Unit, is_plain, wide::Wide};
 
 #[derive(Clone, Copy)]
 pub(super) struct Portable;
@@ -22,17 +22,73 @@ fn leading<T: Unit>(text: &[T], test: impl Fn(u32) -> bool) -> usize {
     whole + text[whole..].iter().take_while(|&&unit| test(unit.into())).count()
 }
 
+/// A bit for each byte that passes `test`.
+#[inline(always)]
+fn places<const N: usize>(bytes: &[u8; N], test: impl Fn(u8) -> bool) -> u64 {
+    let flags = each(*bytes, |_, byte| u8::from(test(byte)));
+    let mut places = 0;
+    for (group, &flags) in flags.as_chunks().0.iter().enumerate() {
+        // The multiplication gathers the lowest bit of each of eight bytes.
+        places |= (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * group);
+    }
+    places
+}
+
+#[inline(always)]
+fn each<const N: usize>(mut bytes: [u8; N], change: impl Fn(usize, u8) -> u8) -> [u8; N] {
+    for (at, byte) in bytes.iter_mut().enumerate() {
+        *byte = change(at, *byte);
+    }
+    bytes
+}
+
+impl Wide for Portable {
+    type Bytes = [u8; 64];
+
+    #[inline(always)]
+    fn read(self, bytes: &[u8; 64]) -> [u8; 64] {
+        *bytes
+    }
+
+    #[inline(always)]
+    fn write_kept(self, bytes: [u8; 64], mut kept: u64, out: &mut [u8; 64]) {
+        for byte in &mut out[..kept.count_ones() as usize] {
+            *byte = bytes[kept.trailing_zeros() as usize % 64];
+            kept &= kept.wrapping_sub(1);
+        }
+    }
+
+    #[inline(always)]
+    fn plus(self, bytes: [u8; 64], addend: u8) -> [u8; 64] {
+        each(bytes, |_, byte| byte.wrapping_add(addend))
+    }
+
+    #[inline(always)]
+    fn where_equal(self, bytes: [u8; 64], wanted: u8) -> u64 {
+        places(&bytes, |byte| byte == wanted)
+    }
+
+    #[inline(always)]
+    fn where_below(self, bytes: [u8; 64], limit: u8) -> u64 {
+        places(&bytes, |byte| byte < limit)
+    }
+
+    #[inline(always)]
+    fn where_escape_letter(self, bytes: [u8; 64]) -> u64 {
+        // Plain comparisons would be turned into a test of bits, which has no vector form.
+        places(&bytes, |byte| b"\"\\bfnrt".iter().fold(u8::MAX, |least, letter| least.min(byte ^ letter)) == 0)
+    }
+
+    #[inline(always)]
+    fn where_special<const ASCII: bool>(self, bytes: [u8; 64]) -> u64 {
+        places(&bytes, |byte| !is_plain::<ASCII>(byte.into()))
+    }
+}
+
 impl Kernel for Portable {
     #[inline(always)]
     fn run_apart<J: Job>(self, job: J) -> J::Output {
         run(job)
-    }
-
-    #[inline(always)]
-    fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
-        let length = leading(text, is_plain::<ASCII>);
-        out.extend_from_slice(&text[..length]);
-        length
     }
 
     #[inline(always)]
@@ -43,31 +99,13 @@ impl Kernel for Portable {
     }
 
     #[inline(always)]
-    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize {
-        leading(json, is_plain::<ASCII>)
-    }
-
-    #[inline(always)]
     fn plain_length<const ASCII: bool>(self, json: &[u8; 32]) -> usize {
-        leading(json, is_plain::<ASCII>)
-    }
-
-    #[inline(always)]
-    fn decode_literal(self, _: &[u8; 64], _: &mut [u8; 64]) -> Step {
-        Step::default()
-    }
-
-    #[inline(always)]
-    fn copy_integers(self, _: &[u8; 64], _: &mut [u8; 64]) -> Step {
-        Step::default()
+        (places(json, |byte| !is_plain::<ASCII>(byte.into())) as u32).trailing_zeros() as usize
     }
 
     #[inline(always)]
     fn non_digits(self, json: &[u8; 32]) -> u32 {
-        // The multiplication gathers the lowest bit of each of eight bytes.
-        let gather = |flags: &[u8; 8]| (u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32;
-        let flags = json.map(|byte| u8::from(!byte.is_ascii_digit()));
-        flags.as_chunks().0.iter().rev().fold(0, |mask, flags| mask << 8 | gather(flags))
+        places(json, |byte| !byte.is_ascii_digit()) as u32
     }
 
     #[inline(always)]

@@ -3,7 +3,10 @@
 use std::arch::x86_64::*;
 
 use super::Avx2;
-use crate::simd::wide::{Wide, counting};
+use crate::simd::{
+    decode::{Shuffle, counting},
+    wide::Wide,
+};
 
 /// Looked up by a byte's low four bits, this gives the byte back only for `\bfnt`; `"` and `r`
 /// share their low bits with `b` and are compared on their own.
@@ -38,36 +41,7 @@ fn joined([low, high]: [i32; 2]) -> u64 {
     u64::from(low as u32) | u64::from(high as u32) << 32
 }
 
-impl Wide for Avx2 {
-    type Bytes = [__m256i; 2];
-
-    #[inline(always)]
-    fn read(self, bytes: &[u8; 64]) -> Self::Bytes {
-        let halves = bytes.as_chunks().0;
-        [self.load(&halves[0]), self.load(&halves[1])]
-    }
-
-    #[inline(always)]
-    fn write_kept(self, bytes: Self::Bytes, kept: u64, out: &mut [u8; 64]) {
-        // SAFETY: both types are 64 plain bytes.
-        let quarters = unsafe { std::mem::transmute::<Self::Bytes, [__m128i; 4]>(bytes) };
-        let mut at = 0;
-        for (eighth, chosen) in kept.to_le_bytes().into_iter().enumerate() {
-            let order = i64::from_le_bytes(PACK[usize::from(chosen)]) | 0x0808_0808_0808_0808 * (eighth as i64 % 2);
-            // SAFETY: `self` proves AVX2. `at` is at most eight times `eighth`, so the store ends in `out`.
-            unsafe {
-                let packed = _mm_shuffle_epi8(quarters[eighth / 2], _mm_cvtsi64_si128(order));
-                _mm_storel_epi64(out.as_mut_ptr().add(at).cast(), packed);
-            }
-            at += chosen.count_ones() as usize;
-        }
-    }
-
-    #[inline(always)]
-    fn plus(self, bytes: Self::Bytes, addend: u8) -> Self::Bytes {
-        each!(half in bytes => _mm256_add_epi8(half, _mm256_set1_epi8(addend as i8)))
-    }
-
+impl Shuffle for Avx2 {
     #[inline(always)]
     fn either(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes {
         each!(one in a, other in b => _mm256_or_si256(one, other))
@@ -102,6 +76,37 @@ impl Wide for Avx2 {
             let own_bit = _mm256_set1_epi64x(0x8040_2010_0804_0201u64 as i64);
             _mm256_blendv_epi8(half, other, _mm256_cmpeq_epi8(_mm256_and_si256(spread, own_bit), own_bit))
         })
+    }
+}
+
+impl Wide for Avx2 {
+    type Bytes = [__m256i; 2];
+
+    #[inline(always)]
+    fn read(self, bytes: &[u8; 64]) -> Self::Bytes {
+        let halves = bytes.as_chunks().0;
+        [self.load(&halves[0]), self.load(&halves[1])]
+    }
+
+    #[inline(always)]
+    fn write_kept(self, bytes: Self::Bytes, kept: u64, out: &mut [u8; 64]) {
+        // SAFETY: both types are 64 plain bytes.
+        let quarters = unsafe { std::mem::transmute::<Self::Bytes, [__m128i; 4]>(bytes) };
+        let mut at = 0;
+        for (eighth, chosen) in kept.to_le_bytes().into_iter().enumerate() {
+            let order = i64::from_le_bytes(PACK[usize::from(chosen)]) | [0, 0x0808_0808_0808_0808][eighth % 2];
+            // SAFETY: `self` proves AVX2. `at` is at most eight times `eighth`, so the store ends in `out`.
+            unsafe {
+                let packed = _mm_shuffle_epi8(quarters[eighth / 2], _mm_cvtsi64_si128(order));
+                _mm_storel_epi64(out.as_mut_ptr().add(at).cast(), packed);
+            }
+            at += chosen.count_ones() as usize;
+        }
+    }
+
+    #[inline(always)]
+    fn plus(self, bytes: Self::Bytes, addend: u8) -> Self::Bytes {
+        each!(half in bytes => _mm256_add_epi8(half, _mm256_set1_epi8(addend as i8)))
     }
 
     #[inline(always)]

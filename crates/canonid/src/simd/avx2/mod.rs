@@ -1,4 +1,4 @@
-//! Text kernels for AVX2. It has no masked loads, so short input is gathered without reading past it.
+//! Text kernels for AVX2.
 #![allow(unsafe_code)]
 
 mod halves;
@@ -7,8 +7,8 @@ use std::{arch::x86_64::*, ops::Range};
 
 use super::{
     CONTROL_ESCAPES, Job, Kernel, Step, Unit,
+    decode::{self, counting},
     portable::Portable,
-    wide::{self, counting},
 };
 
 /// A value exists only inside [`run`], or a kernel that needs more, so it proves AVX2.
@@ -63,17 +63,6 @@ impl Avx2 {
         unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
     }
 
-    /// Appends the first `length` of the 32 bytes.
-    #[inline(always)]
-    fn append(self, bytes: __m256i, length: usize, out: &mut Vec<u8>) {
-        out.reserve(32);
-        // SAFETY: `self` proves AVX2; 32 bytes were reserved and are written before the length grows.
-        unsafe {
-            _mm256_storeu_si256(out.as_mut_ptr().add(out.len()).cast(), bytes);
-            out.set_len(out.len() + length.min(32));
-        }
-    }
-
     #[inline(always)]
     fn equal(self, bytes: __m256i, byte: u8) -> u32 {
         // SAFETY: `self` proves AVX2.
@@ -96,25 +85,6 @@ impl Avx2 {
     #[inline(always)]
     fn special<const ASCII: bool>(self, bytes: __m256i) -> u32 {
         self.equal(bytes, b'"') | self.equal(bytes, b'\\') | self.forbidden::<ASCII>(bytes)
-    }
-
-    /// Copies up to 32 bytes as two overlapping halves of `N`, if none needs an escape.
-    #[inline(always)]
-    fn copy_halves<const ASCII: bool, const N: usize>(self, text: &[u8], out: &mut Vec<u8>) -> bool {
-        let (Some(head), Some(tail)) = (text.first_chunk::<N>(), text.last_chunk::<N>()) else { return false };
-        let (mut low, mut high) = ([b' '; 16], [b' '; 16]);
-        low[..N].copy_from_slice(head);
-        high[..N].copy_from_slice(tail);
-        // SAFETY: `self` proves AVX2, and both halves have 16 bytes.
-        let both = unsafe { _mm256_loadu2_m128i(high.as_ptr().cast(), low.as_ptr().cast()) };
-        if self.special::<ASCII>(both) != 0 {
-            return false;
-        }
-        let tail_start = out.len() + text.len() - N;
-        out.extend_from_slice(head);
-        out.truncate(tail_start);
-        out.extend_from_slice(tail);
-        true
     }
 
     /// Spells eight code points, or returns false if one needs `\u`.
@@ -200,39 +170,6 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn escape<const ASCII: bool>(self, text: &[u8], out: &mut Vec<u8>) -> usize {
-        let mut at = 0;
-        while let Some(chunk) = text[at..].first_chunk() {
-            let bytes = self.load(chunk);
-            let special = self.special::<ASCII>(bytes);
-            if special == 0 {
-                self.append(bytes, 32, out);
-                at += 32;
-                continue;
-            }
-            let plain = special.trailing_zeros() as usize;
-            self.append(bytes, plain, out);
-            at += plain;
-            let byte = text[at];
-            let letter = CONTROL_ESCAPES.get(usize::from(byte)).copied().unwrap_or(byte);
-            if letter == b'u' || letter > 0x7E {
-                return at;
-            }
-            out.extend_from_slice(&[b'\\', letter]);
-            at += 1;
-        }
-        let rest = &text[at..];
-        let is_copied = match rest.len() {
-            16.. => self.copy_halves::<ASCII, 16>(rest, out),
-            8.. => self.copy_halves::<ASCII, 8>(rest, out),
-            4.. => self.copy_halves::<ASCII, 4>(rest, out),
-            2.. => self.copy_halves::<ASCII, 2>(rest, out),
-            _ => rest.is_empty() || self.copy_halves::<ASCII, 1>(rest, out),
-        };
-        if is_copied { text.len() } else { at + Portable.escape::<ASCII>(rest, out) }
-    }
-
-    #[inline(always)]
     fn encode<const ASCII: bool, T: Unit>(self, text: &[T], out: &mut Vec<u8>) -> usize {
         let mut at = 0;
         while let Some(units) = text[at..].first_chunk::<8>() {
@@ -253,18 +190,8 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize {
-        wide::canonical_length::<ASCII>(self, json)
-    }
-
-    #[inline(always)]
     fn decode_literal(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
-        wide::decode_literal(self, json, out)
-    }
-
-    #[inline(always)]
-    fn copy_integers(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
-        wide::copy_integers(self, json, out)
+        decode::decode_literal(self, json, out)
     }
 
     #[inline(always)]

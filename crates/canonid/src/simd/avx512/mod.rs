@@ -9,7 +9,8 @@ use std::{arch::x86_64::*, ops::Range};
 use super::{
     CONTROL_ESCAPES, Job, Kernel, Step, Unit,
     avx2::Avx2,
-    wide::{self, Wide, counting},
+    decode::{self, Shuffle, counting},
+    wide::Wide,
 };
 
 /// A value exists only inside [`run`], so it proves AVX-512.
@@ -70,27 +71,7 @@ impl Avx512 {
     }
 }
 
-impl Wide for Avx512 {
-    type Bytes = __m512i;
-
-    #[inline(always)]
-    fn read(self, bytes: &[u8; 64]) -> __m512i {
-        // SAFETY: `self` proves AVX-512, and the reference covers the 64 bytes.
-        unsafe { _mm512_loadu_si512(bytes.as_ptr().cast()) }
-    }
-
-    #[inline(always)]
-    fn write_kept(self, bytes: __m512i, kept: u64, out: &mut [u8; 64]) {
-        // SAFETY: as above.
-        unsafe { _mm512_storeu_si512(out.as_mut_ptr().cast(), _mm512_maskz_compress_epi8(kept, bytes)) }
-    }
-
-    #[inline(always)]
-    fn plus(self, bytes: __m512i, addend: u8) -> __m512i {
-        // SAFETY: `self` proves AVX-512.
-        unsafe { _mm512_add_epi8(bytes, _mm512_set1_epi8(addend as i8)) }
-    }
-
+impl Shuffle for Avx512 {
     #[inline(always)]
     fn either(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves AVX-512.
@@ -117,6 +98,28 @@ impl Wide for Avx512 {
     fn replace(self, bytes: __m512i, places: u64, others: __m512i) -> __m512i {
         // SAFETY: `self` proves AVX-512.
         unsafe { _mm512_mask_mov_epi8(bytes, places, others) }
+    }
+}
+
+impl Wide for Avx512 {
+    type Bytes = __m512i;
+
+    #[inline(always)]
+    fn read(self, bytes: &[u8; 64]) -> __m512i {
+        // SAFETY: `self` proves AVX-512, and the reference covers the 64 bytes.
+        unsafe { _mm512_loadu_si512(bytes.as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn write_kept(self, bytes: __m512i, kept: u64, out: &mut [u8; 64]) {
+        // SAFETY: as above.
+        unsafe { _mm512_storeu_si512(out.as_mut_ptr().cast(), _mm512_maskz_compress_epi8(kept, bytes)) }
+    }
+
+    #[inline(always)]
+    fn plus(self, bytes: __m512i, addend: u8) -> __m512i {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_add_epi8(bytes, _mm512_set1_epi8(addend as i8)) }
     }
 
     #[inline(always)]
@@ -261,18 +264,8 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn canonical_length<const ASCII: bool>(self, json: &[u8; 64]) -> usize {
-        wide::canonical_length::<ASCII>(self, json)
-    }
-
-    #[inline(always)]
     fn decode_literal(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
-        wide::decode_literal(self, json, out)
-    }
-
-    #[inline(always)]
-    fn copy_integers(self, json: &[u8; 64], out: &mut [u8; 64]) -> Step {
-        wide::copy_integers(self, json, out)
+        decode::decode_literal(self, json, out)
     }
 
     #[inline(always)]
