@@ -1,6 +1,7 @@
 """Python values and text against `json.dumps` and `json.loads`."""
 
 import collections
+import ctypes
 import enum
 import itertools
 import json
@@ -107,6 +108,43 @@ def test_no_utf8_copy_is_left_on_a_string(word):
         canonid.content_id_json(source, profile=profile)
     canonid.normalize_text(text)
     assert (sys.getsizeof(text), sys.getsizeof(source)) == sizes
+
+
+@pytest.mark.parametrize("word", ["é", "東京", "😀"])
+def test_a_string_counts_the_same_once_it_has_a_utf8_copy(word):
+    text = f'{word}"\n' * 40
+    value, size = {text: [text], word: 1}, sys.getsizeof(text)
+    before = [canonid.content_id(value, profile=profile) for profile in PROFILES]
+    ctypes.pythonapi.PyUnicode_AsUTF8(ctypes.py_object(text))
+    assert sys.getsizeof(text) > size
+    assert [canonid.content_id(value, profile=profile) for profile in PROFILES] == before
+    assert canonid.content_json(value) == recipe(value)
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_dicts_with_and_without_gaps(count):
+    value = {f"k{index * 7 % count}": [index] for index in range(count)}
+    assert canonid.content_json(value) == recipe(value)
+    del value["k1"]
+    assert canonid.content_json(value) == recipe(value)
+
+
+@pytest.mark.parametrize("odd", [[1.5, 2], [1.5, 0.0], [1.5, 2.5, 3.5], [1.5], (1.5, 2.5), 1.5, [1e300, 1.5]], ids=str)
+def test_an_odd_element_at_each_place_among_pairs_of_floats(odd):
+    for place in range(10):
+        pairs = [[index + 0.1, -index / 7 - 1] for index in range(10)]
+        pairs[place] = odd
+        assert canonid.content_json(pairs) == recipe(pairs)
+        assert canonid.digest_of(pairs) == sha256(f"[{','.join(map(canonid.canonical_json, pairs))}]\x1f")
+
+
+def test_pairs_of_floats_count_toward_the_depth_limit():
+    value = [[1.5, 2.5]] * 4
+    for _ in range(canonid.MAX_DEPTH - 2):
+        value = [value]
+    assert canonid.content_json(value) == recipe(value)
+    with pytest.raises(ValueError, match="nested"):
+        canonid.content_id([value])
 
 
 @pytest.mark.parametrize("other", ["x", "é\x85", "\u2028\ufeff", "\ud83d", "\ud83d\ude00", "😀"], ids=ascii)

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Writer};
+use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Shape, Writer};
 use hashbrown::HashMap;
 use num_bigint::BigInt;
 use pyo3::prelude::*;
@@ -23,6 +23,8 @@ const WATCH_BYTES: usize = 2 << 20;
 const SHARED_BYTES: usize = 1 << 10;
 /// Room for this many entries is made at once, rather than by doubling from four.
 const USUAL_ENTRIES: usize = 48;
+/// The values of a larger dict do not stay in the cache.
+const MANY_ENTRIES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sharing {
@@ -300,6 +302,9 @@ impl<'py> Walker<'py> {
                 hash = shapes::mix(hash, key);
             }
             let shape = self.shapes.get(writer.profile(), hash, entries.iter().map(|&[key, _]| key))?;
+            if entries.len() > MANY_ENTRIES {
+                return self.large_dict(writer, &shape, entries);
+            }
             entries.iter().for_each(|[_, value]| value.prefetch_content());
             return writer.object(
                 &shape,
@@ -313,6 +318,18 @@ impl<'py> Walker<'py> {
                 value.prefetch();
                 entries.push((key, value));
             });
+        })
+    }
+
+    /// In key order the values lie all over memory, so each is asked for well ahead.
+    #[inline(never)]
+    fn large_dict(&mut self, writer: &mut Writer, shape: &Shape, entries: &[[Raw<'py>; 2]]) -> Result<()> {
+        let values: Vec<_> = shape.order().map(|index| entries[index][1]).collect();
+        let mut position = 0;
+        writer.object(shape, |writer, _| {
+            values.get(position + 12).inspect(|ahead| ahead.prefetch());
+            position += 1;
+            self.value::<false>(writer, values[position - 1])
         })
     }
 

@@ -181,11 +181,6 @@ pub(crate) trait Kernel: wide::Wide {
 
     /// Appends `ranges` of `source`, which have at most `length` bytes in all. It may read on to the end of `source`.
     fn gather(self, source: &[u8], ranges: impl Iterator<Item = Range<usize>>, length: usize, out: &mut Vec<u8>);
-
-    #[inline(always)]
-    fn copy(self, source: &[u8], range: Range<usize>, out: &mut Vec<u8>) {
-        self.gather(source, std::iter::once(range.clone()), range.len(), out);
-    }
 }
 
 /// The letter after the backslash for each character below U+0020; `u` means `\u00XX`.

@@ -118,6 +118,11 @@ impl Shape {
         self.text.capacity() + self.sorted.capacity() * (size_of::<Member>() + size_of::<ShortKey>())
     }
 
+    /// The given index of each key, in the order that they are written.
+    pub fn order(&self) -> impl Iterator<Item = usize> {
+        self.sorted.iter().map(|member| member.payload as usize)
+    }
+
     /// The keys in the given order, for a quick first try at [`has_key`](Self::has_key).
     #[inline]
     pub fn short_keys(&self) -> &[ShortKey] {

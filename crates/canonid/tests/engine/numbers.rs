@@ -72,6 +72,19 @@ fn doubles_spelled_with_1_to_20_digits() {
 }
 
 #[test]
+fn a_near_miss_at_each_place_in_a_run_of_shortest_floats() {
+    let (mut checker, mut rng) = (Checker::new(), generate::rng());
+    for place in 0..50 {
+        let mut literals: Vec<_> =
+            (0..60).map(|_| format!("{:?}", (rng.f64() - 0.5) * 10f64.powi(rng.i32(0..9)))).collect();
+        for miss in some(near_misses(rng.f64() * 100.0)) {
+            literals[place] = miss;
+            checker.json(format!("[{}]", literals.join([",", ", "][place % 2])).as_bytes());
+        }
+    }
+}
+
+#[test]
 fn shortest_spellings_and_their_neighbours() {
     let mut rng = generate::rng();
     check_floats(some(0..5000).flat_map(|_| near_misses(double(&mut rng))));

@@ -145,6 +145,15 @@ fn one_object_with_many_keys() {
 }
 
 #[test]
+fn thousands_of_short_members_with_and_without_an_unsorted_one_inside() {
+    let mut checker = Checker::new();
+    let members: Vec<_> = (0..5000).map(|index| format!(r#""k{}": [{index}]"#, index * 7 % 5000)).collect();
+    for last in ["0", r#"{"b": 1, "a": 2}"#] {
+        checker.json(format!(r#"{{"z": 1, "m": {{{}, "k": {last}}}, "a": 2}}"#, members.join(", ")).as_bytes());
+    }
+}
+
+#[test]
 fn each_token_across_the_point_where_text_is_hashed_and_dropped() {
     let mut checker = Checker::new();
     for length in 65_490..65_540 {

@@ -2,9 +2,11 @@
 //! puts them in order.
 //!
 //! The text is cut before each member and after an object's last. Closing an object only says where
-//! to go on from each of its cuts, so every byte is moved once, however deep it lies.
+//! to go on from each of its cuts, so deep nesting does not copy the same bytes at each level.
 
 mod route;
+
+use std::iter;
 
 use super::{KEPT_BYTES, Writer, order};
 use crate::{MAX_DEPTH, MAX_TEXT_BYTES, Profile, simd::Kernel};
@@ -174,30 +176,21 @@ impl Writer {
     #[inline(always)]
     pub(crate) fn write_draft(&mut self, kernel: impl Kernel, mut extent: Extent) -> Option<()> {
         let length = extent.length;
-        let (mut from, last) = (0, self.draft.cut(&mut extent, length));
+        let (mut from, last) = (0, self.draft.cut(&mut extent, length) as usize);
         let mut next_range = |cuts: &[Cut]| {
-            let &[start, end] = cuts.get(from as usize..from as usize + 2).filter(|_| from != last)? else {
-                return None;
-            };
-            from = end.next;
+            let [start, end] = *cuts.get(from..last + 1)?.first_chunk()?;
+            from = end.next as usize;
             Some(start.at as usize..end.at as usize)
         };
         if length as usize <= PIECE {
             let Draft { text, cuts, .. } = &self.draft;
-            kernel.gather(
-                text,
-                std::iter::from_fn(
-                    #[inline(always)]
-                    || next_range(cuts),
-                ),
-                length as usize,
-                &mut self.out,
-            );
+            kernel.gather(text, iter::from_fn(|| next_range(cuts)), length as usize, &mut self.out);
             return self.checkpoint().ok();
         }
         while let Some(range) = next_range(&self.draft.cuts) {
             for start in range.clone().step_by(PIECE) {
-                kernel.copy(&self.draft.text, start..range.end.min(start + PIECE), &mut self.out);
+                let piece = start..range.end.min(start + PIECE);
+                kernel.gather(&self.draft.text, iter::once(piece.clone()), piece.len(), &mut self.out);
                 self.checkpoint().ok()?;
             }
         }

@@ -10,6 +10,9 @@ use crate::{
 /// Up to this many keys are ordered by counting the lower ones, which takes no branch.
 const MOST_RANKED: usize = 64;
 const REMEMBERED: usize = 256;
+/// A route through this many short members would wait for memory at each step, so they are moved instead.
+const FEWEST_MOVED: usize = 4096;
+const MOVED_MEMBER_BYTES: usize = 256;
 
 /// The indices of an object's keys, in order.
 type Order = [u8; MOST_RANKED];
@@ -49,7 +52,7 @@ fn link(
 }
 
 impl Draft {
-    /// Routes the object with `count` keys from `first` on, and says whether any member moved.
+    /// Routes the object with `count` keys from `first` on, and says whether the route leaves the order of the text.
     #[inline(always)]
     pub(super) fn route(&mut self, kernel: impl Kernel, first: usize, count: usize, profile: Profile) -> Option<bool> {
         if count > MOST_RANKED || self.unusual_keys as usize > first || self.may_keep_order(first) {
@@ -90,7 +93,23 @@ impl Draft {
         if self.may_keep_order(first) && order::are_schemas(&self.text, &members) {
             members.sort_unstable_by_key(|member| member.start);
         }
-        link((&mut self.text, &mut self.cuts), keys, members.iter().map(|member| member.payload as usize), |_| true)
+        let (text, cuts) = (&mut self.text[..], &mut self.cuts[..]);
+        let range_of =
+            |from: usize, to: usize| cuts[keys[from].cut as usize].at as usize..cuts[keys[to].cut as usize].at as usize;
+        let (whole, has_inner_cuts) = (range_of(0, count), (keys[count].cut - keys[0].cut) as usize != count);
+        if count < FEWEST_MOVED || has_inner_cuts || whole.len() > count * MOVED_MEMBER_BYTES {
+            return link((text, cuts), keys, members.iter().map(|member| member.payload as usize), |_| true);
+        }
+        // The cuts are consecutive, so each member's end is found without its key.
+        let ends = &cuts[keys[0].cut as usize + 1..];
+        members.iter_mut().for_each(|member| member.payload = ends[member.payload as usize].at);
+        let mut moved = Vec::with_capacity(whole.len());
+        members
+            .iter()
+            .for_each(|member| moved.extend_from_slice(&text[member.start as usize..member.payload as usize]));
+        text[whole.clone()].copy_from_slice(&moved);
+        text[whole.end - 1] = b'}';
+        Some(false)
     }
 }
 
