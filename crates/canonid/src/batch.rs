@@ -24,18 +24,22 @@ impl Batch {
     #[inline]
     pub fn push(&mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
         let message = self.writer.append_message(write)?;
-        self.messages.push(message);
-        self.bytes += self.writer.length();
+        self.add(message);
         Ok(())
     }
 
     /// Adds the value that `write` writes, and lends out its canonical text.
     #[inline]
     pub fn push_text(&mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Node<'_>> {
-        let (message, text) = self.writer.append_text_message(write)?;
+        let (message, text_end) = self.writer.append_text_message(write)?;
+        self.add(message);
+        Ok(Node::new(&self.writer.buffer()[message.start..text_end]))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, message: sha::Message) {
         self.messages.push(message);
-        self.bytes += message.end - message.start;
-        Ok(text)
+        self.bytes += self.writer.length();
     }
 
     /// How many values wait to be hashed.

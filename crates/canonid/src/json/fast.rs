@@ -4,7 +4,8 @@
 use super::{
     input::{Ending, Input, Window, part},
     number::{self, Canonical},
-    respell::{self, Characters, Floats, Integers},
+    respell::{self, Characters},
+    runs::{Floats, Integers},
 };
 use crate::{
     MAX_DEPTH, Profile, Writer,
@@ -66,10 +67,11 @@ struct Scanner<'a, K, const ASCII: bool, const RFC8785: bool> {
     trusts_floats: bool,
 }
 
-/// Whether an array ends too soon to be worth a run.
+/// Whether a number follows the comma at `comma` closely, and the array does not end soon.
 #[inline(always)]
-fn ends_soon(window: &Window) -> bool {
-    window[..64].iter().fold(false, |is_found, &byte| is_found | (byte == b']'))
+fn is_worth_a_run(window: &Window, comma: usize) -> bool {
+    let next = window[comma + 1 + usize::from(window[comma + 1] == b' ')];
+    number::starts(next) & window[..64].iter().fold(true, |goes_on, &byte| goes_on & (byte != b']'))
 }
 
 impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII, RFC8785> {
@@ -92,7 +94,6 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
         let mut first_key = AT_TOP;
         loop {
             let (window, draft) = (self.input.token(), &mut writer.draft);
-            // In ASCII `[` and `{` differ in one bit, and each closing bracket is two past its opening one.
             if window[0] == b'"' {
                 self.string(draft, b',')?;
             } else if number::starts(window[0]) {
@@ -100,9 +101,10 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
                     self.hand_over(writer)?;
                     continue;
                 }
-            } else if window[0] | 0x20 != b'{' {
+            } else if !matches!(window[0], b'[' | b'{') {
                 self.word(window, draft.room(self.extent.length)?)?;
             } else if depth < levels {
+                // In ASCII each closing bracket is two past its opening one.
                 let bracket = window[0];
                 draft.room(self.extent.length)?[..3].copy_from_slice(&[bracket, bracket + 2, b',']);
                 self.advance(1, 1);
@@ -217,12 +219,10 @@ impl<'a, K: Kernel, const ASCII: bool, const RFC8785: bool> Scanner<'a, K, ASCII
         }
         self.advance(length + 1, length + 1);
         let (json, at) = (self.input.rest, self.extent.length);
-        let Step { read, written } = if is_integer && !RFC8785 {
-            self.kernel.run_apart(Integers { json, draft, at })?
-        } else if !is_integer && self.trusts_floats && !ends_soon(window) {
-            self.kernel.run_apart(Floats::<RFC8785> { json, draft, at })?
-        } else {
-            Step::default()
+        let Step { read, written } = match (is_worth_a_run(window, length), is_integer) {
+            (true, true) if !RFC8785 => self.kernel.run_apart(Integers { json, draft, at })?,
+            (true, false) if self.trusts_floats => self.kernel.run_apart(Floats::<RFC8785> { json, draft, at })?,
+            _ => Step::default(),
         };
         self.advance(read, written);
         Some(true)

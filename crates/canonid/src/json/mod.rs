@@ -6,6 +6,7 @@ mod input;
 mod number;
 mod plain;
 mod respell;
+mod runs;
 
 use crate::{Error, ErrorKind, Position, Result, Writer};
 

@@ -124,16 +124,15 @@ impl Writer {
         Ok(self.seal())
     }
 
-    /// The same, with all of the text kept in the buffer.
+    /// The same, with all of the text kept in the buffer. Also returns where the text ends.
     #[inline(always)]
     pub(crate) fn append_text_message(
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<(sha::Message, Node<'_>)> {
+    ) -> Result<(sha::Message, usize)> {
         self.run(Mode::Keep, write)?;
         let end = self.out.len().saturating_sub(1).max(self.output.start);
-        let message = self.seal();
-        Ok((message, Node::new(&self.out[message.start..end])))
+        Ok((self.seal(), end))
     }
 
     #[inline(always)]
