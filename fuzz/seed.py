@@ -5,6 +5,13 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TEXTS = [vector["json"] for vector in json.loads((HERE.parent / "spec/vectors.json").read_text())]
+# Long enough for the scanner's runs of numbers, its decoding of escapes and its memory of key orders.
+LONG_VALUES = [
+    [index / 7 - 1 for index in range(24)],
+    [index**3 - 100 for index in range(40)],
+    "é東😀\n" * 12,
+    [{f"a_shared_start_{index * 5 % 7}": index for index in range(7)}] * 3,
+]
 PATHS = ["$", "a", "z.y[*].b", "[2]", '$["\\n"]', "[*][*]"]
 
 SCHEMA = {
@@ -31,7 +38,7 @@ UPLOAD = (
 )
 
 SEEDS = {
-    "json_text": TEXTS,
+    "json_text": [*TEXTS, *map(json.dumps, LONG_VALUES)],
     "paths": [f"{path}\n{text}" for path in PATHS for text in TEXTS[:8]],
     "request_key": [UPLOAD, *(f"{target}\n{HEAD}\n\n{json.dumps(body)}" for target, body in BODIES.items())],
 }

@@ -14,12 +14,27 @@ const REMEMBERED: usize = 256;
 const FEWEST_MOVED: usize = 4096;
 const MOVED_MEMBER_BYTES: usize = 256;
 
-/// The indices of an object's keys, in order.
-type Order = [u8; MOST_RANKED];
-
-/// The orders of recent objects. Each is only a guess, and is checked whenever it is used.
+/// For recent objects, the indices of their keys in order. Each is only a guess, and is checked
+/// whenever it is used.
 #[derive(Default)]
-pub(super) struct Orders(Vec<Order>);
+pub(super) struct Orders(Vec<Vec<u16>>);
+
+impl Orders {
+    #[inline(always)]
+    fn guess(&self, keys: &[Key]) -> Option<impl Iterator<Item = usize> + Clone> {
+        let order = self.0.get(slot(keys)).filter(|order| order.len() == keys.len())?;
+        Some(order.iter().map(|&index| index.into()))
+    }
+
+    /// A list with a place for each key, to be filled.
+    #[inline(always)]
+    fn replace(&mut self, keys: &[Key]) -> &mut [u16] {
+        self.0.resize(REMEMBERED, Vec::new());
+        let order = &mut self.0[slot(keys)];
+        order.resize(keys.len(), 0);
+        order
+    }
+}
 
 /// Where the order of objects with keys like these is remembered.
 #[inline(always)]
@@ -55,19 +70,25 @@ impl Draft {
     /// Routes the object with `count` keys from `first` on, and says whether the route leaves the order of the text.
     #[inline(always)]
     pub(super) fn route(&mut self, kernel: impl Kernel, first: usize, count: usize, profile: Profile) -> Option<bool> {
-        if count > MOST_RANKED || self.unusual_keys as usize > first || self.may_keep_order(first) {
+        if self.unusual_keys as usize > first || self.may_keep_order(first) {
             return self.sort(first, count, profile);
         }
         let (keys, mut previous) = (&self.keys[first..first + count + 1], 0);
-        let slot = slot(&keys[..count]);
-        if let Some(order) = self.orders.0.get(slot) {
-            let sorted = order[..count].iter().map(|&index| index.into());
-            let is_next = |key: &Key| std::mem::replace(&mut previous, key.prefix) < key.prefix;
-            if let Some(has_moved) = link((&mut self.text, &mut self.cuts), keys, sorted, is_next) {
-                return Some(has_moved);
-            }
+        let is_next = |key: &Key| std::mem::replace(&mut previous, key.prefix) < key.prefix;
+        if let Some(sorted) = self.orders.guess(&keys[..count])
+            && let Some(has_moved) = link((&mut self.text, &mut self.cuts), keys, sorted, is_next)
+        {
+            return Some(has_moved);
         }
-        kernel.run_apart(Rank { draft: self, first, count, slot })
+        kernel.run_apart(Rank { draft: self, first, count, profile })
+    }
+
+    /// Whether `order` sorts the keys, judged by their whole text where prefixes tie.
+    #[inline(always)]
+    fn is_sorted(&self, keys: &[Key], order: impl Iterator<Item = usize>) -> bool {
+        let inside = |key: &Key| &self.text[self.start_of(key) + 1..key.end as usize - 1];
+        let is_before = |a: &&Key, b: &&Key| a.prefix < b.prefix || a.prefix == b.prefix && inside(a) < inside(b);
+        order.map(|index| &keys[index]).is_sorted_by(is_before)
     }
 
     #[inline(always)]
@@ -90,6 +111,10 @@ impl Draft {
             && members.iter().any(|member| member.key(&self.text).as_bytes().contains(&b'\\'));
         self.unusual_keys = self.unusual_keys.min(first as u32);
         order::sort(&self.text, &mut members, has_escapes, profile).ok()?;
+        if count < FEWEST_MOVED {
+            let places = self.orders.replace(&keys[..count]).iter_mut();
+            places.zip(&members).for_each(|(index, member)| *index = member.payload as u16);
+        }
         if self.may_keep_order(first) && order::are_schemas(&self.text, &members) {
             members.sort_unstable_by_key(|member| member.start);
         }
@@ -113,12 +138,12 @@ impl Draft {
     }
 }
 
-/// Routes an object whose keys are few and sort as their bytes do, and remembers its order.
+/// Routes an object whose keys sort as their bytes do, and remembers its order.
 struct Rank<'a> {
     draft: &'a mut Draft,
     first: usize,
     count: usize,
-    slot: usize,
+    profile: Profile,
 }
 
 impl Job for Rank<'_> {
@@ -126,8 +151,14 @@ impl Job for Rank<'_> {
 
     #[inline(always)]
     fn run<K: Kernel>(self, kernel: K) -> Option<bool> {
-        let Self { draft, first, count, slot } = self;
+        let Self { draft, first, count, profile } = self;
         let keys = &draft.keys[first..first + count + 1];
+        if let Some(sorted) = draft.orders.guess(&keys[..count]).filter(|sorted| draft.is_sorted(keys, sorted.clone()))
+        {
+            return link((&mut draft.text, &mut draft.cuts), keys, sorted, |_| true);
+        } else if count > MOST_RANKED {
+            return draft.sort(first, count, profile);
+        }
         let (mut prefixes, mut ranks) = ([0; MOST_RANKED], [[0; 8]; MOST_RANKED / 8]);
         for (prefix, key) in prefixes[..count].iter_mut().zip(keys) {
             // Vectors compare signed numbers.
@@ -152,13 +183,10 @@ impl Job for Rank<'_> {
             }
             (bytes_left != 0).then_some(())?;
         }
-        if draft.orders.0.is_empty() {
-            draft.orders.0 = vec![[0; _]; REMEMBERED];
-        }
-        let order = &mut draft.orders.0[slot];
+        let order = draft.orders.replace(&keys[..count]);
         for (index, &rank) in ranks.as_flattened()[..count].iter().enumerate() {
-            order[rank as usize % MOST_RANKED] = index as u8;
+            order[rank as usize] = index as u16;
         }
-        link((&mut draft.text, &mut draft.cuts), keys, order[..count].iter().map(|&index| index.into()), |_| true)
+        link((&mut draft.text, &mut draft.cuts), keys, order.iter().map(|&index| index.into()), |_| true)
     }
 }
