@@ -23,6 +23,7 @@ RATIOS = {"train": 80, "dev": 10, "test": 10}
 ROWS = [{"q": f"é{n % 7000}", "n": n, "meta": {"tags": ["a"] * (n % 3), "score": n / 7}} for n in range(20_000)]
 LISTS = [[1], None, [], [2, None]]
 WORDS = ["a", None, "a long text with é and \n", "a"]
+BOOL8 = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 1, None, 2], "int8"))
 JSON_COLUMNS = [
     pa.nulls(4),
     pa.array([True, None, False, True]),
@@ -42,7 +43,9 @@ JSON_COLUMNS = [
     pa.UnionArray.from_dense(
         pa.array([0, 1, 1, 0], "int8"), pa.array([0, 0, 2, 1], "int32"), [pa.array([1, 2]), pa.array(WORDS)]
     ),
-    pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 1, None, 2], "int8")),
+    BOOL8,
+    pa.MapArray.from_arrays([0, 1, 1, 3, 4], pa.array(WORDS[:1] * 4), BOOL8),
+    pa.RunEndEncodedArray.from_arrays([1, 2, 3, 4], BOOL8),
     pa.array(["{}", None, "1", "[]"], pa.json_()),
 ]
 NOON = datetime.datetime(1970, 1, 2, 12)

@@ -83,7 +83,8 @@ impl Encoders {
             DataType::Struct(fields) => self.object(fields.iter().map(AsRef::as_ref).zip(array.as_struct().columns())),
             DataType::Map(..) => {
                 let (map, offsets) = (array.as_map(), array.as_map().value_offsets());
-                let sides = [self.array(map.keys()), self.array(map.values())];
+                let (key, value) = map.entries_fields();
+                let sides = [self.field(key, map.keys()), self.field(value, map.values())];
                 let pair = move |writer: &mut Writer, at| writer.array(2, |writer, side| sides[side](writer, at));
                 one_by_one(Box::new(pair), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
             }
@@ -91,10 +92,10 @@ impl Encoders {
                 array => self.dictionary(array),
                 _ => unreachable!("the array is a dictionary"),
             ),
-            DataType::RunEndEncoded(ends, _) => match ends.data_type() {
-                DataType::Int16 => self.runs::<Int16Type>(array),
-                DataType::Int32 => self.runs::<Int32Type>(array),
-                _ => self.runs::<Int64Type>(array),
+            DataType::RunEndEncoded(ends, values) => match ends.data_type() {
+                DataType::Int16 => self.runs::<Int16Type>(values, array),
+                DataType::Int32 => self.runs::<Int32Type>(values, array),
+                _ => self.runs::<Int64Type>(values, array),
             },
             DataType::Union(fields, _) => {
                 let union = array.as_union();
@@ -154,9 +155,9 @@ impl Encoders {
         each::<K>(array.keys(), move |writer, key| values(writer, key.as_usize()))
     }
 
-    fn runs<'a, T: RunEndIndexType>(self, array: &'a dyn Array) -> Encoder<'a> {
+    fn runs<'a, T: RunEndIndexType>(self, values: &Field, array: &'a dyn Array) -> Encoder<'a> {
         let runs = array.as_run::<T>();
-        let values = self.array(runs.values());
+        let values = self.field(values, runs.values());
         Box::new(move |writer, row| values(writer, runs.get_physical_index(row)))
     }
 }
