@@ -192,6 +192,8 @@ def test_no_reference_and_no_python_memory_is_leaked():
         for _ in range(2):
             for _ in range(1000):
                 use()
+            # The cache of attribute lookups keeps up to thousands of names alive.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
