@@ -41,7 +41,7 @@ pub use profile::{ParseProfileError, Profile};
 pub use select::Missing;
 pub use simd::Backend;
 pub use text::{Text, normalize_text};
-pub use writer::{Shape, ShortKey, Writer};
+pub use writer::{Shape, Writer};
 
 use serde::Serialize;
 

@@ -50,15 +50,15 @@ impl<'py> Raw<'py> {
         }
     }
 
-    /// The length of an exact str of ASCII, and the sixteen bytes of memory that end with it.
+    /// The length of an exact str of ASCII, and the sixteen bytes of memory that end with it, the last highest.
     #[inline(always)]
-    pub fn ascii_ending(self) -> Option<(usize, [u8; 16])> {
+    pub fn ascii_ending(self) -> Option<(usize, u128)> {
         let length = self.ascii()?.len();
         // SAFETY: the text follows a header of more than sixteen bytes, in one allocation that
         // CPython made, so even the header's padding has some value.
-        Some((length, unsafe {
-            self.0.byte_add(size_of::<ffi::PyASCIIObject>() + length - 16).cast::<[u8; 16]>().read()
-        }))
+        let ending =
+            unsafe { self.0.byte_add(size_of::<ffi::PyASCIIObject>() + length - 16).cast::<[u8; 16]>().read() };
+        Some((length, u128::from_le_bytes(ending)))
     }
 
     /// The characters of a str, where they lie. Asking for UTF-8 would leave a copy on the object,

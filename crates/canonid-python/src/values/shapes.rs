@@ -10,20 +10,45 @@ const SLOTS: usize = 1024;
 /// When there are more key sets than slots, replacing one at every miss would only churn.
 const MISSES_PER_EVICTION: usize = 17;
 /// Larger shapes are not kept, which bounds the cache's memory.
-const KEPT_BYTES: usize = 24 << 10;
+const KEPT_BYTES: usize = 8 << 10;
 
 pub type Entry<'py> = (Raw<'py>, Raw<'py>);
 
 pub struct Shapes {
-    slots: [(u64, Option<Rc<Shape>>); SLOTS],
+    slots: [Slot; SLOTS],
     /// The last shape that was not kept. Its memory is in the cache, unlike a slot's.
     scratch: Option<Rc<Shape>>,
     misses: usize,
 }
 
-impl Default for Shapes {
-    fn default() -> Self {
-        Self { slots: [const { (0, None) }; SLOTS], scratch: None, misses: 0 }
+#[derive(Default)]
+struct Slot {
+    hash: u64,
+    shape: Option<Rc<Shape>>,
+    /// One for each of the shape's keys, in the given order.
+    short_keys: Box<[ShortKey]>,
+}
+
+/// An ASCII key of up to sixteen bytes, in a form that is compared without a branch on its length.
+struct ShortKey {
+    /// The key at the end of sixteen bytes, and which bits of those it fills.
+    bytes: u128,
+    mask: u128,
+    /// Too large for any text, if the key is of another kind.
+    length: usize,
+}
+
+impl ShortKey {
+    fn new(key: Raw) -> Self {
+        let (length, ending) = key.ascii_ending().filter(|(length, _)| *length <= 16).unwrap_or((usize::MAX, 0));
+        let mask = u128::MAX.unbounded_shl(128 - 8 * length.min(16) as u32);
+        Self { bytes: ending & mask, mask, length }
+    }
+
+    /// False may also mean that the key is of another kind.
+    #[inline(always)]
+    fn is(&self, key: Raw) -> bool {
+        key.ascii_ending().is_some_and(|(length, ending)| (length == self.length) & (ending & self.mask == self.bytes))
     }
 }
 
@@ -34,8 +59,14 @@ pub fn mix(hash: u64, key: Raw) -> u64 {
 }
 
 impl Shapes {
-    /// The shape of `keys`, which are all strings. The hash only picks the slot: every key
-    /// is compared on every hit.
+    /// Out of line, or every caller would set aside stack for the slots.
+    #[inline(never)]
+    pub fn new() -> Box<Self> {
+        Box::new(Self { slots: std::array::from_fn(|_| Slot::default()), scratch: None, misses: 0 })
+    }
+
+    /// The shape of `keys`, which are all strings. The hash only picks the slot: every key is
+    /// compared on every hit.
     #[inline(always)]
     pub fn get<'py>(
         &mut self,
@@ -45,12 +76,12 @@ impl Shapes {
     ) -> Result<Rc<Shape>> {
         let hash = hash.wrapping_add(profile as u64);
         let first = hash as usize % SLOTS;
-        let slot = if self.slots[first].0 == hash { first } else { first ^ 1 };
-        if let (found, Some(shape)) = &self.slots[slot]
-            && *found == hash
-            && shape.len() == keys.len()
+        let slot = &self.slots[if self.slots[first].hash == hash { first } else { first ^ 1 }];
+        if let Some(shape) = &slot.shape
+            && slot.hash == hash
+            && slot.short_keys.len() == keys.len()
             && shape.profile() == profile
-            && has_keys(shape, keys.clone())
+            && has_keys(shape, &slot.short_keys, keys.clone())
         {
             return Ok(shape.clone());
         }
@@ -58,20 +89,28 @@ impl Shapes {
     }
 
     #[inline(never)]
-    fn replace<'py>(&mut self, profile: Profile, hash: u64, keys: impl Iterator<Item = Raw<'py>>) -> Result<Rc<Shape>> {
+    fn replace<'py>(
+        &mut self,
+        profile: Profile,
+        hash: u64,
+        keys: impl Iterator<Item = Raw<'py>> + Clone,
+    ) -> Result<Rc<Shape>> {
         // An enclosing dict may still be using the scratch shape.
         let mut shape = self.scratch.take().filter(|old| Rc::strong_count(old) == 1).unwrap_or_default();
-        Rc::make_mut(&mut shape).rebuild(profile, keys.map(|key| key.text().unwrap_or(Text::Utf8(""))))?;
+        Rc::make_mut(&mut shape).rebuild(profile, keys.clone().map(|key| key.text().unwrap_or(Text::Utf8(""))))?;
         if shape.capacity() > KEPT_BYTES {
             return Ok(shape);
         }
         self.misses += 1;
         let first = hash as usize % SLOTS;
-        let free = [first, first ^ 1].into_iter().find(|&slot| self.slots[slot].1.is_none());
+        let free = [first, first ^ 1].into_iter().find(|&slot| self.slots[slot].shape.is_none());
         let due =
             self.misses.is_multiple_of(MISSES_PER_EVICTION).then_some(first ^ (self.misses / MISSES_PER_EVICTION % 2));
         self.scratch = match free.or(due) {
-            Some(slot) => std::mem::replace(&mut self.slots[slot], (hash, Some(shape.clone()))).1,
+            Some(slot) => {
+                let kept = Slot { hash, shape: Some(shape.clone()), short_keys: keys.map(ShortKey::new).collect() };
+                std::mem::replace(&mut self.slots[slot], kept).shape
+            }
             None => Some(shape.clone()),
         };
         Ok(shape)
@@ -79,10 +118,9 @@ impl Shapes {
 }
 
 #[inline(always)]
-fn has_keys<'py>(shape: &Shape, keys: impl Iterator<Item = Raw<'py>>) -> bool {
-    for (index, (key, short)) in keys.zip(shape.short_keys()).enumerate() {
-        let is_short_match = key.ascii_ending().is_some_and(|(length, ending)| short.matches(length, ending));
-        if !is_short_match && !key.text().is_some_and(|key| shape.has_key(index, key)) {
+fn has_keys<'py>(shape: &Shape, short_keys: &[ShortKey], keys: impl Iterator<Item = Raw<'py>>) -> bool {
+    for (index, (key, short)) in keys.zip(short_keys).enumerate() {
+        if !short.is(key) && !key.text().is_some_and(|key| shape.has_key(index, key)) {
             return false;
         }
     }

@@ -61,7 +61,7 @@ impl<'py> Walker<'py> {
         // Shapes hold no Python object, so a thread can drop them at any time.
         thread_local!(static SPARE: Cell<Option<Box<Shapes>>> = const { Cell::new(None) });
         let mut walker = Self {
-            shapes: SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default(),
+            shapes: SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(Shapes::new),
             entries: Vec::new(),
             held: Vec::new(),
             overriding: Vec::new(),

@@ -16,7 +16,7 @@ mod tagged;
 
 use std::cell::Cell;
 
-pub use shape::{Shape, ShortKey};
+pub use shape::Shape;
 
 use crate::{Backend, ErrorKind, MAX_DEPTH, Node, Profile, Result, Segment};
 

@@ -16,40 +16,9 @@ pub struct Shape {
     starts: Vec<u32>,
     /// The keys in canonical order; the payload is the given index.
     sorted: Vec<Member>,
-    short_keys: Vec<ShortKey>,
     has_escapes: bool,
     /// The keys include the reserved one, so the object needs the tagged form.
     is_reserved: bool,
-}
-
-/// A key of up to sixteen bytes, in a form that can be compared without a branch on its length.
-#[derive(Clone, Copy)]
-pub struct ShortKey {
-    /// The key at the end of sixteen bytes, and which bits of those it fills.
-    bytes: u128,
-    mask: u128,
-    /// Too large for any text, if the key is longer or has escapes.
-    length: usize,
-}
-
-impl ShortKey {
-    const NONE: Self = Self { bytes: 0, mask: 0, length: usize::MAX };
-
-    #[inline]
-    fn new(key: &[u8]) -> Self {
-        let Some(start) = 16usize.checked_sub(key.len()) else { return Self::NONE };
-        let head = u128::from(order::prefix(key, key.len())) << 64;
-        let tail = key.last_chunk().map_or(0, |&tail| u128::from(u64::from_be_bytes(tail)));
-        let bytes = (head.unbounded_shr(8 * start as u32) | tail).swap_bytes();
-        Self { bytes, mask: u128::MAX.unbounded_shl(8 * start as u32), length: key.len() }
-    }
-
-    /// Whether this is the text of `length` bytes with which `ending` ends. False may also mean
-    /// that the key is not a short one.
-    #[inline(always)]
-    pub fn matches(&self, length: usize, ending: [u8; 16]) -> bool {
-        (length == self.length) & (u128::from_le_bytes(ending) & self.mask == self.bytes)
-    }
 }
 
 impl Shape {
@@ -71,7 +40,6 @@ impl Shape {
         self.text.clear();
         self.starts.clear();
         self.sorted.clear();
-        self.short_keys.clear();
         (self.is_reserved, self.has_escapes) = (false, false);
         for (index, key) in keys.into_iter().enumerate() {
             let (start, key) = (self.text.len(), key.into());
@@ -86,7 +54,6 @@ impl Shape {
                 (Member::new(start, self.text.len(), index), string::verbatim(key, self.text.len() - start));
             self.has_escapes |= verbatim.is_none() && self.text[start..].contains(&b'\\');
             self.sorted.push(verbatim.map_or(member, |source| member.with_prefix(source)));
-            self.short_keys.push(verbatim.map_or(ShortKey::NONE, ShortKey::new));
             self.text.push(b':');
         }
         self.starts.push(self.text.len() as u32);
@@ -115,18 +82,12 @@ impl Shape {
     /// The memory held, in bytes.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.text.capacity() + self.sorted.capacity() * (size_of::<Member>() + size_of::<ShortKey>())
+        self.text.capacity() + self.sorted.capacity() * size_of::<Member>()
     }
 
     /// The given index of each key, in the order that they are written.
     pub fn order(&self) -> impl Iterator<Item = usize> {
         self.sorted.iter().map(|member| member.payload as usize)
-    }
-
-    /// The keys in the given order, for a quick first try at [`has_key`](Self::has_key).
-    #[inline]
-    pub fn short_keys(&self) -> &[ShortKey] {
-        &self.short_keys[..self.len()]
     }
 
     /// Whether the key given at `index` is `key`.
@@ -194,25 +155,5 @@ impl Writer {
             value(self, index).map_err(|error| shape.locate(error, index))?;
         }
         self.end_object()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_short_key_matches_only_itself() {
-        for length in 0..=17 {
-            let key = &"abcdefghijklmnopq"[..length];
-            let short = Shape::new(Profile::Content, [key]).unwrap().short_keys()[0];
-            let ending = *format!("{key:#>17}").as_bytes().last_chunk().unwrap();
-            assert_eq!((short.matches(length, ending), short.matches(length + 1, ending)), (length <= 16, false));
-            for changed in 16usize.saturating_sub(length)..16 {
-                let mut other = ending;
-                other[changed] ^= 1;
-                assert!(!short.matches(length, other));
-            }
-        }
     }
 }

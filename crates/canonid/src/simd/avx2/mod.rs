@@ -83,7 +83,7 @@ impl Avx2 {
     }
 
     #[inline(always)]
-    fn special<const ASCII: bool>(self, bytes: __m256i) -> u32 {
+    pub fn special<const ASCII: bool>(self, bytes: __m256i) -> u32 {
         self.equal(bytes, b'"') | self.equal(bytes, b'\\') | self.forbidden::<ASCII>(bytes)
     }
 

@@ -154,10 +154,20 @@ impl Kernel for Avx512 {
         const STRIDE: usize = 56;
         out.reserve(2 * text.len() + 64);
         let (mut at, mut written) = (0, out.len());
-        // SAFETY: `self` proves AVX-512. The masked load touches only bytes of `text`. Each input
+        // SAFETY: `self` proves AVX-512. The masked loads touch only bytes of `text`. Each input
         // byte adds at most two output bytes, so every 64-byte store lies in what was reserved,
         // and the length grows only over stored bytes.
         unsafe {
+            // Keys and names are short and plain, and the long chain of steps below would hold them up.
+            if text.len() <= 32 {
+                let present = _bzhi_u32(!0, text.len() as u32);
+                let bytes = _mm256_maskz_loadu_epi8(present, text.as_ptr().cast());
+                if self.0.special::<ASCII>(bytes) & present == 0 {
+                    _mm256_storeu_si256(out.as_mut_ptr().add(written).cast(), bytes);
+                    out.set_len(written + text.len());
+                    return text.len();
+                }
+            }
             loop {
                 let mut count = (text.len() - at).min(STRIDE);
                 let present = _bzhi_u64(!0, count as u32);
