@@ -37,7 +37,11 @@ fn four_digits(number: u32) -> u32 {
 #[inline(always)]
 fn eight_digits(number: u64) -> u64 {
     let number = number as u32;
-    u64::from(four_digits(number / 10_000)) | u64::from(four_digits(number % 10_000)) << 32
+    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
+    let hundreds = (fours * 5243) >> 19 & 0x7F_0000_007F;
+    let pairs = (fours << 16) - hundreds * ((100 << 16) - 1);
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    (pairs << 8) - tens * ((10 << 8) - 1)
 }
 
 /// Eight digits as text without leading zeros, and its length.
@@ -48,21 +52,23 @@ fn without_zeros(digits: u64) -> ([u8; 8], usize) {
 }
 
 #[inline(always)]
+fn append_leading(out: &mut Vec<u8>, number: u64) {
+    let (digits, length) = without_zeros(eight_digits(number));
+    let end = out.len() + length;
+    out.extend_from_slice(&digits);
+    out.truncate(end);
+}
+
+#[inline(always)]
 pub(super) fn append_integer(out: &mut Vec<u8>, number: u64) {
-    let mut append_leading = |number| {
-        let (digits, length) = without_zeros(eight_digits(number));
-        let end = out.len() + length;
-        out.extend_from_slice(&digits);
-        out.truncate(end);
-    };
     if number < E8 {
-        return append_leading(number);
+        return append_leading(out, number);
     } else if number < 10 * E8 {
         out.push(b'0' + (number / E8) as u8);
     } else if number < E16 {
-        append_leading(number / E8);
+        append_leading(out, number / E8);
     } else {
-        append_leading(number / E16);
+        append_leading(out, number / E16);
         out.extend_from_slice(&(eight_digits(number / E8 % E8) | ZEROS).to_le_bytes());
     }
     out.extend_from_slice(&(eight_digits(number % E8) | ZEROS).to_le_bytes());
