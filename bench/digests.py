@@ -71,14 +71,14 @@ KINDS = {
 
 
 def standard_chats() -> list[Chat]:
-    return [[(turn["role"], turn["content"]) for turn in chat["messages"]] for chat in standard_records("chat", 60)]
+    return [[(turn["role"], turn["content"]) for turn in chat["messages"]] for chat in standard_records("chat", 1000)]
 
 
 def short_chats(turns: int) -> list[Chat]:
     """Chats whose turns are a sentence each, so that the objects cost more than their text."""
     rng, words = random.Random(turns), "the a of model answer question please why data is not short".split()  # noqa: SIM905
     sentence = lambda: " ".join(rng.choices(words, k=rng.randint(5, 25)))  # noqa: E731
-    return [[(("user", "assistant")[turn % 2], sentence()) for turn in range(turns)] for _ in range(400 // turns)]
+    return [[(("user", "assistant")[turn % 2], sentence()) for turn in range(turns)] for _ in range(8000 // turns)]
 
 
 def each(function: Callable[[Any], object], values: list[Any]) -> list[object]:
