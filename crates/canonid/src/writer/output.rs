@@ -104,6 +104,11 @@ impl Writer {
     }
 
     #[inline]
+    pub(super) fn is_keeping(&self) -> bool {
+        self.output.mode == Mode::Keep
+    }
+
+    #[inline]
     pub(super) fn is_counting(&self) -> bool {
         self.output.mode == Mode::Count
     }

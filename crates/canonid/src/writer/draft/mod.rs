@@ -164,9 +164,7 @@ impl Writer {
     /// Gives a draft up. Only if it was the whole value can parts of it have been written.
     #[cold]
     pub(crate) fn drop_draft(&mut self, was_whole_value: bool) {
-        if self.draft.capacity() > KEPT_BYTES {
-            self.draft = Draft::default();
-        }
+        self.free_large_draft();
         if was_whole_value {
             self.start_again();
         }
@@ -187,6 +185,9 @@ impl Writer {
             kernel.gather(text, iter::from_fn(|| next_range(cuts)), length as usize, &mut self.out);
             return self.checkpoint().ok();
         }
+        if self.is_keeping() {
+            self.out.reserve(length as usize + ROOM);
+        }
         while let Some(range) = next_range(&self.draft.cuts) {
             for start in range.clone().step_by(PIECE) {
                 let piece = start..range.end.min(start + PIECE);
@@ -194,6 +195,16 @@ impl Writer {
                 self.checkpoint().ok()?;
             }
         }
+        // The caller is about to copy the text once more, and can have this memory for it.
+        if self.is_keeping() {
+            self.free_large_draft();
+        }
         Some(())
+    }
+
+    fn free_large_draft(&mut self) {
+        if self.draft.capacity() > KEPT_BYTES {
+            (self.draft.text, self.draft.cuts, self.draft.keys) = Default::default();
+        }
     }
 }
