@@ -66,7 +66,7 @@ fn id_with_surrogates(text: Text, profile: Profile) -> Result<Id> {
         let Some(mut position) = error.position() else { return error };
         let offset = position.offset + if json.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
         if ends_at_pair && offset == json.len() - 1 {
-            error = error.path().0.into_iter().rfold(ErrorKind::SurrogatePair.into(), Error::under);
+            error = Error::from(ErrorKind::SurrogatePair).under_path(&error.path());
         }
         let line = json.as_bytes()[..offset].iter().rposition(|&byte| byte == b'\n').unwrap_or(0)..offset;
         let added = 5 * escapes.iter().filter(|start| line.contains(start)).count();

@@ -87,6 +87,7 @@ pub(super) fn identify_rows(bytes: &[u8], identifier: &mut Identifier) {
             if end.is_some() { Ok(()) } else { Err(text_after_value(&bytes[start..], value_end - start)) }
         });
         let end = end.unwrap_or_else(|| bad_row_end(bytes, start, outcome.as_ref().err()));
+        // Each branch makes its own span, so that a good row's can stay in registers.
         if let Err(cause) = outcome {
             if !identifier.reject(fault(identifier.span(start, end, line), bytes, cause, identifier.plan.profile)) {
                 break;
@@ -106,6 +107,7 @@ pub(super) fn identify_rows(bytes: &[u8], identifier: &mut Identifier) {
 /// The start of the next line, if there is only white space before it.
 #[inline]
 fn rest_of_line(bytes: &[u8], mut at: usize) -> Option<usize> {
+    // Nearly every row ends here, and the match below costs an indirect jump.
     if bytes.get(at) == Some(&b'\n') {
         return Some(at + 1);
     }
