@@ -166,6 +166,9 @@ pub struct Answer {
     pub body: Vec<u8>,
     /// The tokens that the answer says it cost.
     pub tokens: u32,
+    /// What a Python function's answer rests on besides its key, such as the files that it read: a
+    /// JSON object of hashes. Empty for any other answer, and for one from format version 1.
+    pub conditions: String,
 }
 
 impl Answer {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use canonid::{Difference, Id, Quoted, diff};
-use rusqlite::Connection;
+use rusqlite::{Connection, Params};
 
 use crate::{Call, Request, Result, words};
 
@@ -81,14 +81,31 @@ struct Sketched {
 
 impl Sketches {
     pub fn explain(&mut self, sql: &Connection, request: &Request, sample: u32) -> Result<Miss> {
+        self.add(sql, "id > ? ORDER BY id", [self.0.last().map_or(0, |last| last.id)])?;
+        self.nearest(sql, request, sample)
+    }
+
+    /// Looks only at the latest recordings of the request's name, up to the row `last`.
+    pub fn explain_among_latest(sql: &Connection, request: &Request, last: i64) -> Result<Miss> {
+        let mut latest = Self::default();
+        latest.add(sql, "id <= ? AND name = ? ORDER BY id DESC LIMIT 10000", (last, &request.name))?;
+        latest.0.reverse();
+        latest.nearest(sql, request, 0)
+    }
+
+    fn add(&mut self, sql: &Connection, which: &str, parameters: impl Params) -> Result<()> {
         let mut select =
-            sql.prepare("SELECT id, key, name, request FROM calls WHERE id > ? AND reusable ORDER BY id")?;
-        let mut rows = select.query([self.0.last().map_or(0, |last| last.id)])?;
+            sql.prepare(&format!("SELECT id, key, name, request FROM calls WHERE reusable AND {which}"))?;
+        let mut rows = select.query(parameters)?;
         while let Some(row) = rows.next()? {
             let text = |column| row.get_ref(column).map(|value| value.as_bytes().unwrap_or_default());
             let (id, key) = (row.get(0)?, Id::from_bytes(row.get(1)?));
             self.0.push(Sketched { id, key, name: crc32fast::hash(text(2)?), sketch: Sketch::of(text(3)?) });
         }
+        Ok(())
+    }
+
+    fn nearest(&self, sql: &Connection, request: &Request, sample: u32) -> Result<Miss> {
         let (key, name) = (request.key(), crc32fast::hash(request.name.as_bytes()));
         let sketch = Sketch::of(request.text.as_bytes());
         let rank = |other: &&Sketched| (other.key != key, other.name != name, other.sketch.distance(&sketch));

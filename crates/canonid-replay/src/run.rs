@@ -14,7 +14,7 @@ use crate::{
     Answer, Miss, Mode, Outcome, Request, Result, RunInfo, Store, Summary,
     nearest::Sketches,
     samples::Samples,
-    store::{NewCall, Session, Slot, generation, lookup},
+    store::{NewCall, Slot, generation, lookup},
 };
 
 /// A run in progress. Clones are cheap, and stay valid in a forked child. Dropped without
@@ -98,44 +98,64 @@ impl Run {
 
     /// Decides what to do about a request, without waiting for anybody's call.
     pub fn begin(&self, key: &Id, sample: u32) -> Result<Step> {
-        let slot = Slot::of_call(key, sample);
-        let step = self.store().with(|session| {
-            if let Some(answer) = self.hit(session, key, sample)? {
-                return Ok(Some(Step::Hit(answer)));
-            }
-            if !self.mode().calls_out() {
-                return Ok(Some(Step::Absent));
-            }
-            if !session.locks.try_take(slot)? {
-                return Ok(Some(Step::Busy));
-            }
-            // Another process may have finished between the look and the lock.
-            let late = self.hit(session, key, sample);
-            if !matches!(late, Ok(None)) {
-                session.locks.release(slot);
-            }
-            Ok(late?.map(Step::Hit))
-        })?;
-        Ok(step.unwrap_or_else(|| Step::Call(Claim { run: self.clone(), key: *key, sample, generation: generation() })))
+        self.begin_if(key, sample, |_| true)
     }
 
-    fn hit(&self, session: &mut Session, key: &Id, sample: u32) -> Result<Option<Answer>> {
-        let rejected = session.journals.get(&self.0.info.id).and_then(|journal| journal.rejected.get(&(*key, sample)));
-        let before = (self.mode() == Mode::Record).then_some(&self.0.info.last_call_before);
-        let after = *rejected.max(before).unwrap_or(&0);
-        let Some((call, answer)) = lookup(&session.sql, key, sample, after)? else { return Ok(None) };
-        // Only the process that will finish the run is sure to write a batch out.
-        session.log_hit(self.0.info.id, call, self.0.is_ours_to_finish())?;
-        Ok(Some(answer))
+    /// The same, where only a recording that `accept` takes is a hit. It is offered the newest first,
+    /// while no lock is held.
+    pub fn begin_if(&self, key: &Id, sample: u32, mut accept: impl FnMut(&Answer) -> bool) -> Result<Step> {
+        let mut newest_seen = self.last_unusable_row();
+        if let Some(answer) = self.hit(key, sample, &mut newest_seen, &mut accept)? {
+            return Ok(Step::Hit(answer));
+        }
+        if !self.mode().calls_out() {
+            return Ok(Step::Absent);
+        }
+        if !self.store().with(|session| session.locks.try_take(Slot::of_call(key, sample)))? {
+            return Ok(Step::Busy);
+        }
+        let claim = Claim { run: self.clone(), key: *key, sample, generation: generation() };
+        // Somebody else may have finished between the look and the lock.
+        Ok(self.hit(key, sample, &mut newest_seen, &mut accept)?.map_or(Step::Call(claim), Step::Hit))
     }
 
-    /// Takes back a hit whose answer could not be used. For the rest of the run, [`begin`](Self::begin)
-    /// acts as if that recording did not exist.
-    pub fn reject(&self, key: &Id, sample: u32) -> Result<()> {
-        self.store().with(|session| session.reject(self.0.info.id, key, sample))
+    /// The newest recording that `accept` takes, logged as a hit. Nothing is claimed if there is none.
+    pub fn find(&self, key: &Id, sample: u32, mut accept: impl FnMut(&Answer) -> bool) -> Result<Option<Answer>> {
+        self.hit(key, sample, &mut self.last_unusable_row(), &mut accept)
     }
 
-    /// Commits a request to the log. With [`Outcome::Called`] or [`Outcome::Passed`] it becomes a recording.
+    /// The newest recording of a request, whatever its conditions. Nothing is logged.
+    pub fn peek(&self, key: &Id, sample: u32) -> Result<Option<Answer>> {
+        let rows = (self.last_unusable_row(), i64::MAX);
+        Ok(self.store().with(|session| lookup(&session.sql, key, sample, rows))?.map(|(_, answer)| answer))
+    }
+
+    fn last_unusable_row(&self) -> i64 {
+        if self.mode() == Mode::Record { self.0.info.last_call_before } else { 0 }
+    }
+
+    /// Searches the rows above `newest_seen`, and raises that to the newest of them.
+    fn hit(
+        &self,
+        key: &Id,
+        sample: u32,
+        newest_seen: &mut i64,
+        accept: &mut impl FnMut(&Answer) -> bool,
+    ) -> Result<Option<Answer>> {
+        let mut rows = (*newest_seen, i64::MAX);
+        while let Some((row, answer)) = self.store().with(|session| lookup(&session.sql, key, sample, rows))? {
+            if accept(&answer) {
+                // Only the process that will finish the run is sure to write a batch out.
+                self.store().with(|session| session.log_hit(self.0.info.id, row, self.0.is_ours_to_finish()))?;
+                return Ok(Some(answer));
+            }
+            (*newest_seen, rows.1) = (row.max(*newest_seen), row);
+        }
+        Ok(None)
+    }
+
+    /// Commits a request to the log. With [`Outcome::Called`], [`Outcome::Passed`] or [`Outcome::Hit`]
+    /// it becomes a recording.
     pub fn log(&self, request: &Request, sample: u32, outcome: Outcome, answer: &Answer) -> Result<()> {
         self.log_with_key(request.key(), request, sample, outcome, answer)
     }
@@ -148,7 +168,7 @@ impl Run {
         outcome: Outcome,
         answer: &Answer,
     ) -> Result<()> {
-        let is_reusable = matches!(outcome, Outcome::Called | Outcome::Passed);
+        let is_reusable = matches!(outcome, Outcome::Called | Outcome::Passed | Outcome::Hit);
         let call = NewCall { key, sample, is_reusable, request, answer };
         self.store().with(|session| session.log(self.0.info.id, Some((&call, outcome))))
     }
@@ -156,7 +176,17 @@ impl Run {
     /// Logs a replay miss, and finds the nearest recording.
     pub fn miss(&self, request: &Request, sample: u32) -> Result<Miss> {
         self.log(request, sample, Outcome::Missed, &Answer::default())?;
+        self.nearest(request, sample)
+    }
+
+    /// How a request differs from the nearest recording. Nothing is logged.
+    pub fn nearest(&self, request: &Request, sample: u32) -> Result<Miss> {
         self.store().with(|session| crate::store::lock(&self.0.sketches).explain(&session.sql, request, sample))
+    }
+
+    /// The same among the latest recordings of that name from before the run, which is quick in any store.
+    pub fn nearest_before(&self, request: &Request) -> Result<Miss> {
+        self.store().with(|session| Sketches::explain_among_latest(&session.sql, request, self.0.info.last_call_before))
     }
 
     /// Writes out the hits that wait for a batch. If that fails, they wait on.

@@ -114,20 +114,6 @@ fn a_result_that_json_would_change_comes_back_in_the_error() {
 }
 
 #[test]
-fn a_rejected_hit_is_called_again() {
-    let (_folder, path) = scratch();
-    let (run, request) = (start(&path, Mode::Cache), Request::function("f", "1"));
-    for text in ["1", "2"] {
-        let Step::Call(claim) = run.begin(&request.key(), 0).unwrap() else { panic!("expected a claim") };
-        assert!(matches!(run.begin(&request.key(), 0).unwrap(), Step::Busy));
-        claim.commit(&request, &Answer::json(text)).unwrap();
-        assert!(matches!(run.begin(&request.key(), 0).unwrap(), Step::Hit(answer) if answer == Answer::json(text)));
-        run.reject(&request.key(), 0).unwrap();
-    }
-    assert_eq!(run.finish(0).unwrap().to_string(), "0 hits, 2 calls, 0 tokens saved");
-}
-
-#[test]
 fn a_miss_names_the_recording_of_the_same_item_after_edits_on_both_sides_of_it() {
     let (_folder, path) = scratch();
     let rubric = (0..500).map(|rule| format!("Rule {rule} applies. ")).collect::<String>();
@@ -186,14 +172,64 @@ fn a_damaged_entry_is_an_error_and_is_left_alone() {
 fn other_files_and_newer_stores_are_refused_untouched() {
     let (folder, newer) = scratch();
     drop(Store::open(&newer).unwrap());
-    rusqlite::Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    rusqlite::Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
     let (text, other) = (folder.path().join("rows.jsonl"), folder.path().join("other.db"));
     fs::write(&text, "{\"a\": 1}\n").unwrap();
     rusqlite::Connection::open(&other).unwrap().execute_batch("CREATE TABLE t (x)").unwrap();
-    for (path, expected) in [(newer, "newer schema 2"), (text, "not a canonid store"), (other, "not a canonid store")] {
+    for (path, expected) in [(newer, "newer schema 99"), (text, "not a canonid store"), (other, "not a canonid store")]
+    {
         let before = fs::read(&path).unwrap();
         assert!(Store::open(&path).unwrap_err().to_string().contains(expected));
         assert_eq!(fs::read(&path).unwrap(), before);
     }
     assert!(matches!(Store::open_existing(folder.path().join("none")), Err(Error::NoStore(_))));
+}
+
+#[test]
+fn one_key_has_a_recording_for_each_set_of_conditions() {
+    let (folder, path) = scratch();
+    let (run, request) = (start(&path, Mode::Cache), Request::function("f", "{}"));
+    let conditions = |hash: &str| format!(r#"{{"file a":"{hash}"}}"#);
+    let ask = |run: &Run, hash: &str, body: &str| {
+        match run.begin_if(&request.key(), 0, |answer| answer.conditions == conditions(hash)).unwrap() {
+            Step::Hit(answer) => return String::from_utf8(answer.body).unwrap(),
+            Step::Call(claim) => {
+                claim.commit(&request, &Answer { conditions: conditions(hash), ..Answer::json(body) }).unwrap();
+            }
+            _ => panic!("nobody else is calling"),
+        }
+        body.to_owned()
+    };
+    assert_eq!(
+        [ask(&run, "x", "1"), ask(&run, "y", "2"), ask(&run, "x", "3"), ask(&run, "y", "4")],
+        ["1", "2", "1", "2"]
+    );
+    assert_eq!(run.summary().unwrap().hits, 2);
+
+    let mut export = Vec::new();
+    assert_eq!(run.store().export(&[], &mut export).unwrap(), 2);
+    let copy = start(&folder.path().join("copy.db"), Mode::Cache);
+    assert_eq!(copy.store().import(&export[..]).unwrap().added, 2);
+    assert_eq!(copy.store().import(&export[..]).unwrap().unchanged, 2);
+    copy.store().forget(&request.key(), 0, &conditions("x")).unwrap();
+    assert_eq!([ask(&copy, "x", "5"), ask(&copy, "y", "6")], ["5", "2"]);
+}
+
+#[test]
+fn a_version_1_store_opens_whole() {
+    let (folder, new) = scratch();
+    ask(&start(&new, Mode::Cache), "a", 1).unwrap();
+    let old = folder.path().join("old.db");
+    let sql = rusqlite::Connection::open(&old).unwrap();
+    sql.execute_batch(include_str!("../src/store/version_1.sql")).unwrap();
+    sql.execute("ATTACH ? AS new", [new.to_str()]).unwrap();
+    sql.execute_batch(
+        "INSERT INTO calls SELECT id, key, sample, reusable, kind, name, checksum, tokens, status, headers, body, request
+         FROM new.calls; PRAGMA application_id = 0x636e6964; PRAGMA user_version = 1",
+    )
+    .unwrap();
+    drop(sql);
+    let replay = start(&old, Mode::Replay);
+    assert_eq!(ask(&replay, "a", 2).unwrap(), 1);
+    assert!(replay.store().has_unconditioned("ask").unwrap());
 }

@@ -1,7 +1,7 @@
 //! One cached function: from a call's arguments to its stored result.
 
 use canonid::{Id, Profile, Writer};
-use canonid_replay::{Request, Step};
+use canonid_replay::Request;
 use pyo3::{
     PyTraverseError, PyVisit,
     exceptions::PyException,
@@ -94,14 +94,19 @@ impl Engine {
         let (mut is_searched, mut outdated) = (false, None);
         loop {
             let key = Id::sha256(&text);
-            let step = run.begin(&key, 0).map_err(store_error)?;
-            if let Step::Hit(answer) = &step {
+            let mut decoded = None;
+            let accept = |answer: &canonid_replay::Answer| {
                 match reads.get().decode(py, &answer.body) {
                     Err(error) if error.is_instance_of::<OutdatedResult>(py) => {
-                        run.reject(&key, 0).map_err(store_error)?;
                         outdated = Some(error.value(py).to_string());
-                        continue;
                     }
+                    result => decoded = Some(result),
+                }
+                decoded.is_some()
+            };
+            let step = run.begin_if(&key, 0, accept).map_err(store_error)?;
+            if let Some(decoded) = decoded {
+                match decoded {
                     Err(error) if error.is_instance_of::<PyException>(py) => {
                         let damaged = StoreError::new_err(canonid_replay::Error::Damaged(key).to_string());
                         damaged.set_cause(py, Some(error));

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::{Call, RunInfo, Slot, Store, database::write};
 use crate::{Error, Outcome, Result};
 
-/// The row of each key and sample that a request would be answered from.
-const CURRENT: &str = "SELECT max(id) AS id FROM calls WHERE reusable GROUP BY key, sample";
+/// The rows that requests would be answered from.
+const CURRENT: &str = "SELECT max(id) AS id FROM calls WHERE reusable GROUP BY key, sample, conditions";
 
 /// One line of a listing.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +27,8 @@ pub struct Entry {
     pub tokens: u32,
     /// The request's label.
     pub name: String,
+    #[serde(skip)]
+    pub(crate) conditions: String,
 }
 
 /// Which runs a prune keeps. With neither field set, it keeps them all.
@@ -55,18 +57,19 @@ impl Store {
 
     /// The recordings that requests are answered from, sorted by key and sample.
     pub fn recordings(&self) -> Result<Vec<Entry>> {
-        self.entries(&format!("(SELECT id, NULL AS outcome FROM ({CURRENT}))"), "key, sample")
+        self.entries(&format!("(SELECT id, NULL AS outcome FROM ({CURRENT}))"), "key, sample, conditions")
     }
 
     fn entries(&self, rows: &str, order: &str) -> Result<Vec<Entry>> {
         let select = format!(
-            "SELECT id, key, sample, outcome, status, tokens, name FROM {rows} JOIN calls USING (id) ORDER BY {order}"
+            "SELECT id, key, sample, outcome, status, tokens, name, conditions
+             FROM {rows} JOIN calls USING (id) ORDER BY {order}"
         );
         self.with(|session| {
             let mut select = session.sql.prepare(&select)?;
             let entries = select.query_map([], |row| {
-                let (row, key, sample, outcome, status, tokens, name) = row.try_into()?;
-                Ok(Entry { row, key: Id::from_bytes(key), sample, outcome, status, tokens, name })
+                let (row, key, sample, outcome, status, tokens, name, conditions) = row.try_into()?;
+                Ok(Entry { row, key: Id::from_bytes(key), sample, outcome, status, tokens, name, conditions })
             })?;
             Ok(entries.collect::<Result<_, _>>()?)
         })

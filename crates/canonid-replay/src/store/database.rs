@@ -17,7 +17,8 @@ use crate::{Error, Result};
 
 /// "cnid", in the file's header.
 const APPLICATION_ID: i64 = 0x636e_6964;
-const SCHEMA_VERSION: i64 = 1;
+/// Each takes a store from the version before it to its own, so a new store and an old one end alike.
+const VERSIONS: [&str; 2] = [include_str!("version_1.sql"), include_str!("version_2.sql")];
 /// How long to wait for another process's write, such as an import.
 const BUSY_LIMIT: Duration = Duration::from_secs(120);
 
@@ -92,23 +93,14 @@ impl Session {
         }))?;
         // Without this, SQLite plans a lookup afresh for each key that is bound to it.
         sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        let is_new = is_empty(&sql, path)?;
+        let is_current = version(&sql, path)? == VERSIONS.len();
         let mut locks_path = path.as_os_str().to_owned();
         locks_path.push("-locks");
         let mut locks = Locks::open(locks_path.as_ref()).map_err(|error| Error::Open(path.into(), error))?;
         // In WAL mode, NORMAL loses no commit when a process dies, and never corrupts the file.
         sql.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA mmap_size = 2000000000; PRAGMA trusted_schema = OFF")?;
-        if is_new {
-            locks.during_setup(|| {
-                if is_empty(&sql, path)? {
-                    sql.execute_batch(&format!(
-                        "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {}
-                         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {SCHEMA_VERSION}; COMMIT",
-                        include_str!("schema.sql")
-                    ))?;
-                }
-                Ok(())
-            })?;
+        if !is_current {
+            locks.during_setup(|| upgrade(&sql, path))?;
         }
         Ok(Self { sql, locks, journals: HashMap::new() })
     }
@@ -119,19 +111,27 @@ impl Session {
     }
 }
 
-/// Fails unless the file is empty, or a store that this version can use.
-fn is_empty(sql: &Connection, path: &Path) -> Result<bool> {
+/// The store's format version, or 0 for an empty file. Fails for a file that this version cannot use.
+fn version(sql: &Connection, path: &Path) -> Result<usize> {
     const HEADER: &str = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                           FROM pragma_application_id, pragma_user_version";
     match sql.query_row(HEADER, [], |row| <(i64, i64, i64)>::try_from(row)) {
-        Ok((0, 0, 0)) => Ok(true),
-        Ok((APPLICATION_ID, SCHEMA_VERSION, _)) => Ok(false),
-        Ok((APPLICATION_ID, version, _)) if version > SCHEMA_VERSION => {
+        Ok((0, 0, 0)) => Ok(0),
+        Ok((APPLICATION_ID, version, _)) if version > VERSIONS.len() as i64 => {
             Err(Error::NewerSchema { path: path.into(), version })
         }
+        Ok((APPLICATION_ID, version @ 1.., _)) => Ok(version as usize),
         Err(error) if error.sqlite_error_code() != Some(ErrorCode::NotADatabase) => Err(error.into()),
         _ => Err(Error::NotAStore(path.into())),
     }
+}
+
+/// Brings a store to the newest version in one transaction, so that a crash leaves it as it was.
+fn upgrade(sql: &Connection, path: &Path) -> Result<()> {
+    let (steps, newest) = (VERSIONS[version(sql, path)?..].concat(), VERSIONS.len());
+    let header = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {newest};");
+    sql.execute_batch("PRAGMA journal_mode = WAL")?;
+    write(sql, || Ok(sql.execute_batch(&(steps + &header))?))
 }
 
 /// Runs `job` in a write transaction. rusqlite's own type would parse BEGIN and COMMIT each time.

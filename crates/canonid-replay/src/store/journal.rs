@@ -1,12 +1,6 @@
 //! A run's log. A call is committed at once, while hits, which cost nothing to lose, go in batches.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
-
-use canonid::Id;
-use rusqlite::OptionalExtension;
+use std::time::{Duration, Instant};
 
 use super::{
     database::{Session, write},
@@ -23,13 +17,11 @@ pub(crate) struct Journal {
     written_at: Instant,
     /// Why a request is missing from the log.
     pub loss: Option<String>,
-    /// For each request whose recording the run could not use, that recording's row.
-    pub rejected: HashMap<(Id, u32), i64>,
 }
 
 impl Default for Journal {
     fn default() -> Self {
-        Self { hits: Vec::new(), written_at: Instant::now(), loss: None, rejected: HashMap::new() }
+        Self { hits: Vec::new(), written_at: Instant::now(), loss: None }
     }
 }
 
@@ -43,19 +35,6 @@ impl Session {
         if journal.hits.len().is_multiple_of(BATCH_HITS) || journal.written_at.elapsed() > BATCH_TIME {
             // On a full disk the hits stay here, and finishing the run reports it.
             let _ = self.log(run, None);
-        }
-        Ok(())
-    }
-
-    /// Takes back the latest hit on a request, and hides that recording from the run.
-    pub fn reject(&mut self, run: i64, key: &Id, sample: u32) -> Result<()> {
-        self.log(run, None)?;
-        let delete = "DELETE FROM log WHERE run = ?1 AND position = (
-                          SELECT position FROM log JOIN calls ON calls.id = call
-                          WHERE run = ?1 AND outcome = 'hit' AND key = ? AND sample = ? ORDER BY position DESC
-                      ) RETURNING call";
-        if let Some(call) = self.sql.query_row(delete, (run, key.as_bytes(), sample), |row| row.get(0)).optional()? {
-            self.journals.entry(run).or_default().rejected.insert((*key, sample), call);
         }
         Ok(())
     }

@@ -31,26 +31,29 @@ pub(crate) struct NewCall<'a> {
 impl NewCall<'_> {
     pub fn insert(&self, sql: &Connection) -> Result<i64> {
         let Self { key, sample, is_reusable, request: Request { kind, name, text }, answer } = self;
-        let (checksum, Answer { status, headers, body, tokens }) = (checksum(key, *sample, answer), answer);
-        let row = (key.as_bytes(), sample, is_reusable, kind, name, checksum, tokens, status, headers, body, text);
-        Ok(sql.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?)
+        let (checksum, Answer { status, headers, body, tokens, conditions }) = (checksum(key, *sample, answer), answer);
+        let key = key.as_bytes();
+        let row = (key, sample, is_reusable, kind, name, checksum, tokens, status, headers, body, text, conditions);
+        Ok(sql.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?)
     }
 }
 
 fn checksum(key: &Id, sample: u32, answer: &Answer) -> u32 {
     let mut crc = crc32fast::Hasher::new();
     let (sample, status) = (sample.to_be_bytes(), answer.status.to_be_bytes());
-    for part in [key.as_bytes(), &sample[..], &status, answer.headers.as_bytes(), &answer.body] {
+    let (headers, conditions) = (answer.headers.as_bytes(), answer.conditions.as_bytes());
+    for part in [key.as_bytes(), &sample[..], &status, headers, &answer.body, conditions] {
         crc.update(part);
     }
     crc.finalize()
 }
 
-/// Reads a row that starts with the columns `checksum, tokens, status, headers, body`.
+/// Reads a row that starts with the columns `checksum, tokens, status, headers, body, conditions`.
 fn read_answer(row: &Row, key: &Id, sample: u32) -> Result<Answer> {
-    match <(u32, _, _, _, _)>::try_from(row) {
-        Ok((expected, tokens, status, headers, body)) => {
-            Some(Answer { status, headers, body, tokens }).filter(|answer| checksum(key, sample, answer) == expected)
+    match <(u32, _, _, _, _, _)>::try_from(row) {
+        Ok((expected, tokens, status, headers, body, conditions)) => {
+            Some(Answer { status, headers, body, tokens, conditions })
+                .filter(|answer| checksum(key, sample, answer) == expected)
         }
         Err(_) => None,
     }
@@ -59,11 +62,12 @@ fn read_answer(row: &Row, key: &Id, sample: u32) -> Result<Answer> {
 
 impl Call {
     /// What [`Call::read`] expects a row to start with.
-    pub(crate) const COLUMNS: &str = "checksum, tokens, status, headers, body, key, sample, kind, name, request";
+    pub(crate) const COLUMNS: &str =
+        "checksum, tokens, status, headers, body, conditions, key, sample, kind, name, request";
 
     pub(crate) fn read(row: &Row) -> Result<Self> {
-        let (key, sample) = (Id::from_bytes(row.get(5)?), row.get(6)?);
-        let request = match (row.get(7), row.get(8), row.get(9)) {
+        let (key, sample) = (Id::from_bytes(row.get(6)?), row.get(7)?);
+        let request = match (row.get(8), row.get(9), row.get(10)) {
             (Ok(kind), Ok(name), Ok(text)) => Some(Request { kind, name, text }).filter(|read| read.key() == key),
             _ => None,
         };
@@ -124,12 +128,52 @@ impl Store {
     }
 }
 
-/// The newest recording of a request, among the rows above `after`.
-pub(crate) fn lookup(sql: &Connection, key: &Id, sample: u32, after: i64) -> Result<Option<(i64, Answer)>> {
+/// The newest recording of a request among the rows strictly between `after` and `before`, with its row.
+pub(crate) fn lookup(
+    sql: &Connection,
+    key: &Id,
+    sample: u32,
+    (after, before): (i64, i64),
+) -> Result<Option<(i64, Answer)>> {
     let mut select = sql.prepare_cached(
-        "SELECT checksum, tokens, status, headers, body, id FROM calls
-         WHERE reusable AND key = ? AND sample = ? AND id > ? ORDER BY id DESC",
+        "SELECT checksum, tokens, status, headers, body, conditions, id FROM calls
+         WHERE reusable AND key = ? AND sample = ? AND id > ? AND id < ? ORDER BY id DESC",
     )?;
-    let mut rows = select.query((key.as_bytes(), sample, after))?;
-    rows.next()?.map(|row| Ok((row.get(5)?, read_answer(row, key, sample)?))).transpose()
+    let mut rows = select.query((key.as_bytes(), sample, after, before))?;
+    rows.next()?.map(|row| Ok((row.get(6)?, read_answer(row, key, sample)?))).transpose()
+}
+
+/// The newest recording of a request under these conditions.
+pub(super) fn lookup_under(sql: &Connection, key: &Id, sample: u32, conditions: &str) -> Result<Option<Answer>> {
+    let mut select = sql.prepare_cached(
+        "SELECT checksum, tokens, status, headers, body, conditions FROM calls
+         WHERE reusable AND key = ? AND sample = ? AND conditions = ? ORDER BY id DESC",
+    )?;
+    let mut rows = select.query((key.as_bytes(), sample, conditions))?;
+    rows.next()?.map(|row| read_answer(row, key, sample)).transpose()
+}
+
+impl Store {
+    /// The conditions under which a request is recorded, newest first.
+    pub fn conditions(&self, key: &Id, sample: u32) -> Result<Vec<String>> {
+        let select = "SELECT conditions FROM calls WHERE reusable AND key = ? AND sample = ?
+                      GROUP BY conditions ORDER BY max(id) DESC";
+        self.with(|session| {
+            let mut select = session.sql.prepare_cached(select)?;
+            Ok(select.query_map((key.as_bytes(), sample), |row| row.get(0))?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// Whether a function has a recording without conditions.
+    pub fn has_unconditioned(&self, function: &str) -> Result<bool> {
+        let select = "SELECT 1 FROM calls WHERE reusable AND kind = 'function' AND conditions = '' AND name = ?";
+        self.with(|session| Ok(session.sql.prepare_cached(select)?.exists([function])?))
+    }
+
+    /// Stops answering a request from its recordings under these conditions. The runs that used
+    /// them keep them in their logs.
+    pub fn forget(&self, key: &Id, sample: u32, conditions: &str) -> Result<()> {
+        let update = "UPDATE calls SET reusable = 0 WHERE reusable AND key = ? AND sample = ? AND conditions = ?";
+        self.with(|session| Ok(session.sql.execute(update, (key.as_bytes(), sample, conditions)).map(drop)?))
+    }
 }

@@ -11,7 +11,7 @@ use canonid::Id;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Call, NewCall, RunInfo, Store, database::write, lookup};
+use super::{Call, NewCall, RunInfo, Store, database::write, rows::lookup_under};
 use crate::{Answer, Error, Kind, Outcome, Request, Result, http::headers};
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,8 @@ struct Line<'a> {
     name: Cow<'a, str>,
     #[serde(borrow)]
     request: &'a RawValue,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    conditions: Option<&'a RawValue>,
     answer: LineAnswer<'a>,
 }
 
@@ -54,12 +56,14 @@ impl Call {
     pub fn to_json(&self) -> Result<String> {
         let Self { key, sample, request, answer } = self;
         let text = str::from_utf8(&answer.body).ok();
+        let json = |text| serde_json::from_str(text).map_err(|_| Error::Damaged(*key));
         let line = Line {
             key: *key,
             sample: *sample,
             kind: request.kind,
             name: request.name.as_str().into(),
-            request: serde_json::from_str(&request.text).map_err(|_| Error::Damaged(*key))?,
+            request: json(&request.text)?,
+            conditions: (!answer.conditions.is_empty()).then(|| json(&answer.conditions)).transpose()?,
             answer: LineAnswer {
                 status: answer.status,
                 headers: answer.headers().map(|(name, value)| (name.into(), value.into())).collect(),
@@ -73,7 +77,7 @@ impl Call {
 
     fn from_json(line: &[u8]) -> Result<Self, String> {
         // serde's own message could quote a value.
-        let Line { key, sample, kind, name, request, answer } = serde_json::from_slice(line)
+        let Line { key, sample, kind, name, request, conditions, answer } = serde_json::from_slice(line)
             .map_err(|error| format!("column {} is not what `canonid calls export` writes", error.column()))?;
         let request = Request { kind, name: name.into(), text: request.get().into() };
         if request.key() != key {
@@ -90,12 +94,17 @@ impl Call {
         if kind == Kind::Http && !(200..300).contains(&answer.status) {
             return Err("the answer's status is not a success".into());
         }
+        let conditions = conditions.map_or("", RawValue::get).to_owned();
+        let are_hashes = |text| serde_json::from_str::<BTreeMap<String, Option<String>>>(text).is_ok();
+        if !conditions.is_empty() && (kind == Kind::Http || !are_hashes(&conditions)) {
+            return Err("the conditions are not as `canonid calls export` writes them".into());
+        }
         let headers = answer.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
         Ok(Self {
             key,
             sample,
             request,
-            answer: Answer { status: answer.status, headers, body, tokens: answer.tokens },
+            answer: Answer { status: answer.status, headers, body, tokens: answer.tokens, conditions },
         })
     }
 }
@@ -108,8 +117,8 @@ impl Store {
             let is_recording = |outcome| matches!(outcome, Some(Outcome::Hit | Outcome::Called | Outcome::Passed));
             entries.extend(self.log(run)?.into_iter().filter(|entry| is_recording(entry.outcome)));
         }
-        entries.sort_by_key(|entry| (entry.key, entry.sample, -entry.row));
-        entries.dedup_by_key(|entry| (entry.key, entry.sample));
+        entries.sort_by(|a, b| (a.key, a.sample, &a.conditions, b.row).cmp(&(b.key, b.sample, &b.conditions, a.row)));
+        entries.dedup_by(|a, b| (a.key, a.sample, &a.conditions) == (b.key, b.sample, &b.conditions));
         for entry in &entries {
             writeln!(out, "{}", self.call(entry)?.to_json()?)?;
         }
@@ -129,8 +138,9 @@ impl Store {
                         continue;
                     }
                     let Call { key, sample, request, answer } = Call::from_json(line).map_err(fail)?;
-                    let count = match (lookup(&session.sql, &key, sample, 0), seen.insert((key, sample), number)) {
-                        (Ok(Some((_, stored))), _) if stored == answer => {
+                    let stored = lookup_under(&session.sql, &key, sample, &answer.conditions);
+                    let count = match (stored, seen.insert((key, sample, answer.conditions.clone()), number)) {
+                        (Ok(Some(stored)), _) if stored == answer => {
                             imported.unchanged += 1;
                             continue;
                         }
