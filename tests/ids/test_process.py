@@ -60,6 +60,36 @@ for call in (canonid.content_id, canonid.content_json, canonid.digest_of, canoni
     assert run_python(code).count("limit of 1 GiB") == 4
 
 
+@linux_only
+@pytest.mark.parametrize(
+    ("value", "call"),
+    [
+        ("'é' * 30_000_000", "canonical_json"),
+        ("[str(n) * 50 for n in range(300_000)]", "content_json"),
+        ("{'k' * 60_000_000: 1}", "content_id"),
+        ("{str(n): n for n in range(1_500_000)}", "content_id"),
+        ("{n: n for n in range(1_500_000)}", "digest_of"),
+        ("{str(n) * 50 for n in range(200_000)}", "digest_of"),
+        ('b\'{"b": "%s", "a": 1}\' % (b\'x\' * 60_000_000)', "content_id_json"),
+        ("b'{%s\"a\": 1}' % b''.join(b'\"%d\":0,' % n for n in range(2_000_000))", "content_id_json"),
+    ],
+)
+def test_a_lack_of_memory_is_a_memory_error(value, call):
+    code = f"""{MEMORY}
+import resource
+x = {value}
+for room in (8, 20, 45):
+    resource.setrlimit(resource.RLIMIT_AS, ((megabytes("VmSize") + room) << 20, -1))
+    try:
+        canonid.{call}(x)
+    except MemoryError:
+        print("refused")
+print(canonid.content_id(1))
+"""
+    printed = run_python(code).split()
+    assert printed[0] == "refused" and printed[-1] == canonid.content_id(1)
+
+
 def test_shared_parts_below_the_limit_keep_their_id():
     value = {"b": "x" * 2000, "a": 1}
     for _ in range(12):

@@ -2,15 +2,16 @@
 
 use canonid::{Error, ErrorKind};
 use pyo3::{
-    exceptions::{PyTypeError, PyValueError},
+    exceptions::{PyMemoryError, PyTypeError, PyValueError},
     prelude::*,
 };
 
-/// A TypeError or ValueError with a `path` attribute, and `index` for a value of a batch.
+/// A TypeError, ValueError or MemoryError with a `path` attribute, and `index` for a value of a batch.
 #[cold]
 pub fn to_python(py: Python<'_>, error: Error) -> PyErr {
     let exception = match error.kind() {
         ErrorKind::KeyNotString(_) | ErrorKind::Unsupported(_) => PyTypeError::new_err(error.to_string()),
+        ErrorKind::OutOfMemory => PyMemoryError::new_err(error.to_string()),
         _ => PyValueError::new_err(error.to_string()),
     };
     let value = exception.value(py);

@@ -1,12 +1,10 @@
 //! JSON text given as a str or as bytes.
 
-use std::borrow::Cow;
-
 use canonid::{Error, ErrorKind, Id, Profile, Result, Text};
 use pyo3::{
     exceptions::PyTypeError,
     prelude::*,
-    types::{PyByteArray, PyBytes},
+    types::{PyByteArray, PyBytes, PyMemoryView},
 };
 
 use crate::{cpython::Raw, errors::to_python};
@@ -16,24 +14,25 @@ const DETACH_BYTES: usize = 256 << 10;
 
 pub fn id(json: &Bound<'_, PyAny>, profile: Profile) -> PyResult<Id> {
     let py = json.py();
-    let bytes: Cow<[u8]> = if let Some(text) = Raw::from(json).text() {
+    let bytes = if let Some(text) = Raw::from(json).text() {
         match text {
-            Text::Utf8(ascii) => ascii.as_bytes().into(),
+            Text::Utf8(ascii) => ascii.as_bytes(),
             _ => match json.cast::<pyo3::types::PyString>()?.encode_utf8() {
                 Ok(encoded) => return id(&encoded, profile),
                 Err(_) => return id_with_surrogates(text, profile).map_err(|error| to_python(py, error)),
             },
         }
     } else if let Ok(bytes) = json.cast::<PyBytes>() {
-        bytes.as_bytes().into()
-    } else if let Ok(bytes) = json.cast::<PyByteArray>() {
-        bytes.to_vec().into()
+        bytes.as_bytes()
+    } else if json.is_instance_of::<PyByteArray>() {
+        // Another thread could change it while it is hashed.
+        return id(&py.get_type::<PyBytes>().call1((PyMemoryView::from(json)?,))?, profile);
     } else {
         return Err(PyTypeError::new_err(
             "content_id_json takes JSON text as str or bytes; for a value, use content_id",
         ));
     };
-    let hash = || profile.id_json(&bytes);
+    let hash = || profile.id_json(bytes);
     if bytes.len() >= DETACH_BYTES { py.detach(hash) } else { hash() }.map_err(|error| to_python(py, error))
 }
 

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     TooDeep,
     /// More than [`MAX_TEXT_BYTES`](crate::MAX_TEXT_BYTES) of canonical text.
     TooLarge,
+    /// The memory for the value's text could not be had.
+    OutOfMemory,
     /// This key occurs twice in one object.
     DuplicateKey(String),
     /// A high surrogate followed by a low one, as two code points.
@@ -55,6 +57,7 @@ impl fmt::Display for ErrorKind {
             Self::TooLarge => {
                 f.write_str("the canonical text is above the limit of 1 GiB; identify the value in parts")
             }
+            Self::OutOfMemory => f.write_str("there is not enough memory for the value's canonical text"),
             Self::DuplicateKey(key) => {
                 write!(f, "the key {} occurs twice in one object; remove one", Quoted::short(key))
             }

@@ -20,6 +20,8 @@ mod diff;
 mod error;
 mod id;
 mod json;
+#[doc(hidden)]
+pub mod memory;
 mod node;
 mod path;
 mod profile;

@@ -3,7 +3,7 @@
 
 use super::{escape, number, skip_whitespace};
 use crate::{
-    Error, ErrorKind, MAX_DEPTH, Position, Profile, Result, Segment, Writer,
+    Error, ErrorKind, MAX_DEPTH, Position, Profile, Result, Segment, Writer, memory,
     simd::is_plain,
     writer::{
         number::append_literal,
@@ -137,6 +137,7 @@ fn string<const ASCII: bool>(writer: &mut Writer, json: &[u8], at: &mut usize) -
     *at += 1;
     loop {
         let plain = json[*at..].iter().take_while(|&&byte| is_plain::<ASCII>(byte.into())).count();
+        memory::reserve(&mut writer.out, plain)?;
         writer.out.extend_from_slice(&json[*at..*at + plain]);
         writer.checkpoint()?;
         *at += plain;

@@ -18,7 +18,7 @@ use std::cell::Cell;
 
 pub use shape::Shape;
 
-use crate::{Backend, ErrorKind, MAX_DEPTH, Node, Profile, Result, Segment};
+use crate::{Backend, ErrorKind, MAX_DEPTH, Node, Profile, Result, Segment, memory};
 
 /// A writer that has grown past this is dropped after use rather than kept for the next call.
 const KEPT_BYTES: usize = 4 << 20;
@@ -119,6 +119,7 @@ impl Writer {
     /// counted again.
     #[inline]
     pub fn node(&mut self, node: Node) -> Result<()> {
+        memory::reserve(&mut self.out, node.as_bytes().len() + 1)?;
         self.out.extend_from_slice(node.as_bytes());
         self.end_value()
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Writer, order, order::Member, string};
 use crate::{
-    ErrorKind, Kind, Node, Profile, Result, Segment, Text,
+    ErrorKind, Kind, Node, Profile, Result, Segment, Text, memory,
     simd::{Job, Kernel},
     tag,
 };
@@ -59,6 +59,11 @@ impl Objects {
     #[inline]
     pub fn capacity(&self) -> usize {
         self.scratch.capacity() + self.members.capacity() * size_of::<Member>()
+    }
+
+    pub fn keep_headroom(&mut self) -> Result<()> {
+        memory::headroom(&mut self.members)?;
+        memory::headroom(&mut self.deferred)
     }
 
     /// Takes the notes on everything from `start` on, outermost first.
@@ -255,6 +260,7 @@ impl Writer {
         let size = self.out.len() - frame.start;
         if has_moved && size > MOVE_BYTES && !frames.is_empty() {
             let first_span = spans.len();
+            memory::reserve(spans, members.len())?;
             spans.extend(members.iter().map(|member| (member.start, member.payload)));
             deferred.push(Deferred { range: frame.start..self.out.len() - 1, spans: first_span..spans.len() });
         } else if frames.is_empty() && (!deferred.is_empty() || has_moved && size > PIECE) {
@@ -276,10 +282,12 @@ impl Writer {
         text.clear();
         // Copy whichever is shorter: the object, or what precedes it.
         let base = if self.out.len() > 2 * frame.start {
+            memory::reserve(&mut text, frame.start)?;
             text.extend_from_slice(&self.out[..frame.start]);
             std::mem::swap(&mut text, &mut self.out);
             0
         } else {
+            memory::reserve(&mut text, self.out.len() - frame.start)?;
             text.extend(self.out.drain(frame.start..));
             frame.start
         };
@@ -298,8 +306,9 @@ impl Writer {
     #[cold]
     fn rewrite_as_pairs(&mut self, frame: Frame) -> Result<()> {
         let members = &self.objects.members[frame.first_member..];
-        let mut names: Vec<_> =
-            members.iter().map(|member| member.key(&self.out)).filter(|key| key.kind() == Kind::String).collect();
+        let mut names = Vec::new();
+        memory::reserve(&mut names, members.len())?;
+        names.extend(members.iter().map(|member| member.key(&self.out)).filter(|key| key.kind() == Kind::String));
         names.sort_unstable();
         if let Some([twice, _]) = names.array_windows().find(|[a, b]| a == b) {
             return Err(order::duplicate(*twice));
@@ -336,7 +345,10 @@ impl Writer {
         let notes = self.objects.take_deferred(frame.start);
         let Objects { members, scratch, .. } = &mut self.objects;
         let members = &mut members[frame.first_member..];
+        let growth = members.len() * (before.len() + after.len()) + opening.len();
         scratch.clear();
+        memory::reserve(scratch, self.out.len() - frame.start + growth)?;
+        memory::reserve(&mut self.out, growth + PIECE)?;
         for member in &mut *members {
             let start = scratch.len();
             scratch.extend_from_slice(before);

@@ -1,7 +1,7 @@
 //! Where written text goes: kept, hashed as it grows, or only counted.
 
 use super::Writer;
-use crate::{ErrorKind, Id, MAX_DEPTH, MAX_TEXT_BYTES, Node, Profile, Result, sha};
+use crate::{ErrorKind, Id, MAX_DEPTH, MAX_TEXT_BYTES, Node, Profile, Result, memory, sha};
 
 /// Follows each part in the `digest` profile.
 const PART_SEPARATOR: u8 = 0x1F;
@@ -201,7 +201,8 @@ impl Writer {
             (self.output.dropped, self.output.absorbed) = (self.output.dropped + ready, 0);
         }
         self.output.spill_at = self.out.len() + if is_hashing && mode == Mode::HashInStep { STEP } else { SPILL_BYTES };
-        Ok(())
+        self.objects.keep_headroom()?;
+        memory::headroom(&mut self.out)
     }
 
     /// Called when the buffer has been cut back, so that hashing need not wait for it to regrow.

@@ -1,7 +1,7 @@
 //! Objects whose keys are known before their values: sorted and escaped once, used many times.
 
 use super::{Writer, order, order::Member, string};
-use crate::{Backend, Error, ErrorKind, MAX_TEXT_BYTES, Node, Profile, Result, Segment, Text, tag};
+use crate::{Backend, Error, ErrorKind, MAX_TEXT_BYTES, Node, Profile, Result, Segment, Text, memory, tag};
 
 /// Keys are copied in chunks of this size, so their buffer ends with as much padding.
 const CHUNK: usize = 32;
@@ -48,6 +48,9 @@ impl Shape {
             if self.text.len() > MAX_TEXT_BYTES {
                 return Err(ErrorKind::TooLarge.into());
             }
+            memory::headroom(&mut self.text)?;
+            memory::headroom(&mut self.starts)?;
+            memory::headroom(&mut self.sorted)?;
             self.is_reserved |= self.profile == Profile::Digest && &self.text[start..] == tag::KEY_LITERAL;
             self.starts.push(start as u32);
             let (member, verbatim) =
@@ -135,7 +138,10 @@ impl Writer {
                     self.out.extend_from_slice(chunk);
                     self.out.truncate(length);
                 }
-                _ => self.out.extend_from_slice(&shape.text[start..end]),
+                _ => {
+                    memory::reserve(&mut self.out, end - start)?;
+                    self.out.extend_from_slice(&shape.text[start..end]);
+                }
             }
             let index = member.payload as usize;
             value(self, index).map_err(|error| shape.locate(error, index))?;

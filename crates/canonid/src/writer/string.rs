@@ -2,12 +2,15 @@
 
 use super::Writer;
 use crate::{
-    Backend, ErrorKind, Profile, Result, Text,
+    Backend, ErrorKind, Profile, Result, Text, memory,
     simd::{CONTROL_ESCAPES, Job, Kernel, Unit, is_plain},
 };
 
 /// A long string is written in pieces of this many units, so that it can be hashed as it goes.
 const PIECE: usize = 16 << 10;
+
+/// The two escapes of a character beyond U+FFFF.
+const LONGEST_SPELLING: usize = 12;
 
 const HIGH_SURROGATES: std::ops::Range<u32> = 0xD800..0xDC00;
 const LOW_SURROGATES: std::ops::Range<u32> = 0xDC00..0xE000;
@@ -57,6 +60,15 @@ impl Writer {
 /// Appends a whole string literal at once, as keys need.
 #[inline(always)]
 pub(super) fn literal(backend: Backend, profile: Profile, text: Text, out: &mut Vec<u8>) -> Result<()> {
+    let units = match text {
+        Text::Utf8(text) => text.len(),
+        Text::Latin1(units) => units.len(),
+        Text::Ucs2(units) => units.len(),
+        Text::Ucs4(units) => units.len(),
+    };
+    if units > PIECE {
+        memory::reserve(out, LONGEST_SPELLING * units + PIECE)?;
+    }
     out.push(b'"');
     match text {
         Text::Utf8(text) => escape::<false>(backend, profile, text, out),

@@ -9,7 +9,7 @@ mod route;
 use std::iter;
 
 use super::{KEPT_BYTES, Writer, order};
-use crate::{MAX_DEPTH, MAX_TEXT_BYTES, Profile, simd::Kernel};
+use crate::{MAX_DEPTH, MAX_TEXT_BYTES, Profile, memory, simd::Kernel};
 
 /// What one step of the scanner may write.
 const ROOM: usize = 80;
@@ -72,7 +72,11 @@ impl Default for Draft {
 #[cold]
 #[inline(never)]
 fn lengthen<T: Clone + Default>(list: &mut Vec<T>, index: usize) {
-    list.resize(index + (index / 8).clamp(2 * ROOM, PIECE), T::default());
+    list.resize(index + step(index), T::default());
+}
+
+fn step(index: usize) -> usize {
+    (index / 8).clamp(2 * ROOM, PIECE)
 }
 
 #[inline(always)]
@@ -89,15 +93,24 @@ impl Draft {
         self.text.capacity() + self.cuts.capacity() * size_of::<Cut>() + self.keys.capacity() * size_of::<Key>()
     }
 
-    /// Room to write at `at`, unless the text would be too long.
+    /// Room to write at `at`, unless the text would be too long for the limit or the memory.
     #[inline(always)]
     pub fn room(&mut self, at: u32) -> Option<&mut Room> {
         let (start, end) = (at as usize, at as usize + ROOM);
         while end > self.text.len() {
             std::hint::cold_path();
-            (start <= MAX_TEXT_BYTES + ROOM).then(|| lengthen(&mut self.text, end))?;
+            self.lengthen_text(end)?;
         }
         self.text[start..end].as_mut_array()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn lengthen_text(&mut self, end: usize) -> Option<()> {
+        (end <= MAX_TEXT_BYTES + 2 * ROOM).then_some(())?;
+        memory::headroom(&mut self.cuts).and(memory::headroom(&mut self.keys)).ok()?;
+        let more = end + step(end) - self.text.len();
+        memory::reserve(&mut self.text, more).ok().map(|()| lengthen(&mut self.text, end))
     }
 
     /// Writes at `at` what `spell` appends to a vector, and returns its length.
@@ -186,7 +199,7 @@ impl Writer {
             return self.checkpoint().ok();
         }
         if self.is_keeping() {
-            self.out.reserve(length as usize + ROOM);
+            memory::reserve(&mut self.out, length as usize + ROOM).ok()?;
         }
         while let Some(range) = next_range(&self.draft.cuts) {
             for start in range.clone().step_by(PIECE) {

@@ -106,7 +106,9 @@ impl Draft {
     fn sort(&mut self, first: usize, count: usize, profile: Profile) -> Option<bool> {
         let keys = &self.keys[first..first + count + 1];
         let member = |(index, key): (usize, &Key)| Member::new(self.start_of(key), key.end as usize, index);
-        let mut members: Vec<_> = keys[..count].iter().enumerate().map(member).collect();
+        let mut members = Vec::new();
+        members.try_reserve_exact(count).ok()?;
+        members.extend(keys[..count].iter().enumerate().map(member));
         let has_escapes = self.unusual_keys as usize > first
             && members.iter().any(|member| member.key(&self.text).as_bytes().contains(&b'\\'));
         self.unusual_keys = self.unusual_keys.min(first as u32);
@@ -128,7 +130,8 @@ impl Draft {
         // The cuts are consecutive, so each member's end is found without its key.
         let ends = &cuts[keys[0].cut as usize + 1..];
         members.iter_mut().for_each(|member| member.payload = ends[member.payload as usize].at);
-        let mut moved = Vec::with_capacity(whole.len());
+        let mut moved = Vec::new();
+        moved.try_reserve_exact(whole.len()).ok()?;
         members
             .iter()
             .for_each(|member| moved.extend_from_slice(&text[member.start as usize..member.payload as usize]));
