@@ -38,5 +38,6 @@ def register(
     name: str | None = None,
     visible_only: bool = False,
     reduce: Callable[[_T], object] | None = None,
+    inert: bool = False,
 ) -> type[_T]: ...
 def run_command(arguments: Sequence[str]) -> int: ...

@@ -8,6 +8,8 @@ import pytest
 
 import canonid
 
+from .support import counter
+
 _serial = itertools.count()
 
 
@@ -31,12 +33,12 @@ def store(path):
 @pytest.fixture
 def load(tmp_path, store, monkeypatch):
     """Runs source as a fresh module `app`, which has `store` and `paid()`, a count shared by all versions."""
-    counter = itertools.count(1)
+    paid = counter(1)
 
     def load(source, name="app", has_file=True):
         source, file = textwrap.dedent(source), tmp_path / f"{name}_{next(_serial)}.py"
         module = types.ModuleType(name)
-        vars(module).update(store=store, paid=counter.__next__)
+        vars(module).update(store=store, paid=paid)
         if has_file:
             file.write_text(source)
             module.__file__ = str(file)
@@ -49,14 +51,15 @@ def load(tmp_path, store, monkeypatch):
 
 @pytest.fixture
 def script(tmp_path):
-    """Runs source as a program in the test's folder, and gives its output."""
+    """Runs source as a program in the test's folder, and gives its output. `script.notes` has our messages."""
 
     def script(source, *arguments, name="main.py", python=sys.executable):
         (tmp_path / name).write_text(textwrap.dedent(source))
         done = subprocess.run(
             [python, "-B", name, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120
         )
-        assert (done.returncode, done.stderr) == (0, "")
+        script.notes = [line for line in done.stderr.splitlines() if line.startswith("canonid: ")]
+        assert (done.returncode, done.stderr.splitlines()) == (0, script.notes), done.stderr
         return done.stdout.strip()
 
     return script

@@ -4,17 +4,18 @@ import asyncio
 import dataclasses
 import functools
 import inspect
-import itertools
 import pickle
 import random
 import threading
+import types
 
 import pytest
 
 import canonid
 
-# Its state is hidden, so it adds nothing to a key.
-paid = itertools.count().__next__
+from .support import counter
+
+paid = counter()
 
 
 def test_the_ways_to_spell_one_call_are_one_call(store):
@@ -53,11 +54,20 @@ def test_values_that_are_equal_in_python_are_kept_apart(store):
     assert [f(value) for value in values] == first
 
 
-def test_only_the_order_of_properties_counts(store):
-    f = store.cached(lambda request: paid())
-    reason, answer = {"reason": {"type": "string"}}, {"answer": {"type": "string"}}
-    assert f(reason | answer) == f(answer | reason)
-    assert f({"properties": reason | answer}) != f({"properties": answer | reason})
+def test_the_order_of_a_dict_counts(store):
+    f = store.cached(lambda *given, **options: paid())
+    a, b = {"a": {"type": "string"}}, {"b": {"type": "string"}}
+    calls = [
+        lambda both: f(both),
+        lambda both: f(**both),
+        lambda both: f([{"properties": both}]),
+        lambda both: f(types.SimpleNamespace(**both)),
+        lambda both: f({ord(key): 0 for key in both}),
+        lambda both: f({(key,): 0 for key in both}),
+    ]
+    for call in calls:
+        first, second = call(a | b), call(b | a)
+        assert call(a | b) == first != second == call(b | a)
 
 
 class Judge:
@@ -73,15 +83,35 @@ def test_two_judges_are_two_calls(store):
     assert ask(Judge("a"), "q") == ask(Judge("a"), "q") != ask(Judge("b"), "q")
 
 
-def test_a_client_in_self_is_refused_by_name_and_can_be_ignored(store):
-    with pytest.raises(TypeError, match=r"self.client is a .*lock.*ignore=\['self.client'\]") as refusal:
-        store.cached(Judge.ask)(Judge("a", threading.Lock()), "q")
+def test_hidden_state_in_self_is_refused_by_name_and_can_be_ignored(store):
+    with pytest.raises(TypeError, match=r"self.client is a generator.*ignore=\['self.client'\]") as refusal:
+        store.cached(Judge.ask)(Judge("a", (n for n in "a")), "q")
     assert refusal.value.path == "self.client"
     assert store.summary()["undigested"] == 1
-    ask, judge = store.cached(Judge.ask, ignore=["self.client"]), Judge("a", threading.Lock())
+    ask, judge = store.cached(Judge.ask, ignore=["self.client"]), Judge("a", (n for n in "a"))
     first = ask(judge, "q")
     judge.model = "b"
     assert first == ask(Judge("a", threading.Lock()), "q") == ask(Judge("a"), "q") != ask(judge, "q")
+
+
+def test_ignore_takes_paths(store):
+    f = store.cached(lambda rows, **options: paid(), ignore=["rows[*].id", 'rows[0]["a b"]', "extra.at"])
+    first = f([{"id": 1, "a b": 1}, {"id": 2, "a b": 1}], extra={"at": 1, "n": 1})
+    assert first == f([{"id": 3, "a b": 2}, {"id": random.Random(), "a b": 1}], extra={"at": 2, "n": 1})
+    assert first != f([{"id": 1, "a b": 1}, {"id": 2, "a b": 2}], extra={"at": 1, "n": 1})
+    assert first != f([{"id": 1, "a b": 1}, {"id": 2, "a b": 1}], extra={"at": 1, "n": 2})
+
+
+def test_cycles_count_by_their_shape_and_stay_small(store):
+    def clique(size, last=0):
+        nodes = [Judge(0) for _ in range(size)]
+        for node in nodes:
+            node.client = nodes
+        nodes[-1].model = last
+        return nodes[0]
+
+    f = store.cached(lambda value: paid())
+    assert f(clique(60)) == f(clique(60)) != f(clique(60, last=1)) != f(clique(59))
 
 
 def test_register_can_ignore_it_too(store):
@@ -163,11 +193,10 @@ def test_ignored_arguments_and_keywords(store):
     assert f("q", threading.Lock(), timeout=1) == f("q", client=None) != f("q", None, seed=1)
 
 
-def test_a_sentinel_default_is_accepted_but_a_bare_object_is_not(store):
-    f = store.cached(lambda value=object(): paid())  # noqa: B008
-    assert f() == f() != f(None)
-    with pytest.raises(TypeError, match="value"):
-        f(object())
+def test_a_bare_object_counts_by_which_one_it_is(load):
+    app = load("A, B = object(), object()\n@store.cached\ndef f(value=A): return value is A, value is B, paid()")
+    assert app.f() == app.f(app.A)
+    assert [app.f(one)[:2] for one in (app.A, app.B, object())] == [(True, False), (False, True), (False, False)]
 
 
 def test_a_decorator_may_change_the_arguments(store):
@@ -247,7 +276,7 @@ def test_the_wrapper_looks_like_the_function(load):
     assert inspect.iscoroutinefunction(app.g)
 
 
-def test_credentials_count_but_reach_no_file(tmp_path, path, load):
+def test_keys_do_not_count_other_secrets_do_and_neither_reaches_a_file(tmp_path, path, load):
     app = load("""
         import dataclasses
         API_KEY = "hunter2-global"
@@ -259,12 +288,17 @@ def test_credentials_count_but_reach_no_file(tmp_path, path, load):
     """)
     calls = [
         lambda secret: app.f(api_key=secret),
-        lambda secret: app.f(headers={"Authorization": secret}),
+        lambda secret: app.f(headers={"Authorization": "Bearer " + secret}),
         lambda secret: app.f([("x-api-key", secret)]),
         lambda secret: app.f(app.Config(secret)),
-        lambda secret: app.f("sk-proj-" + secret),
+        lambda secret: app.f(key="sk-proj-" + secret),
+        lambda secret: setattr(app, "API_KEY", secret) or app.f(),
     ]
     for call in calls:
-        assert call("hunter2-a") == call("hunter2-a") != call("hunter2-b")
+        assert call("hunter2-a") == call("hunter2-b")
+    for name in ("password", "token", "secret", "authorization"):
+        assert app.f(**{name: "hunter2-a"}) == app.f(**{name: "hunter2-a"}) != app.f(**{name: "hunter2-b"})
+    assert app.f("sk-proj-hunter2-a") != app.f("sk-proj-hunter2-b")
+    assert app.f(api_key=None) != app.f(api_key="hunter2-a")
     assert not [file for file in tmp_path.glob("calls.db*") if b"hunter2" in file.read_bytes()]
     assert path.exists()

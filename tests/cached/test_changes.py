@@ -161,10 +161,13 @@ def test_replaced_defaults_are_bound(store):
 def test_a_global_that_the_call_changes_is_named(load, start, statement, name):
     source = f"{start}\n@store.cached(ignore=IGNORE)\ndef f():\n    {statement}\n    return paid()"
     app = load("IGNORE = []\n" + source)
-    with pytest.warns(UserWarning, match=rf"{name}.* changed while app.f ran.*ignore=\[.*'{name}") as caught:
+    with pytest.warns(
+        UserWarning, match=rf"app.f was not stored, since {name}.* changed.*ignore=\[.*'{name}"
+    ) as caught:
         assert (app.f(), app.f()) == (1, 2)
     assert len(caught) == 1
-    assert load("IGNORE = []\n" + source).f() == 1
+    with pytest.warns(UserWarning):
+        assert load("IGNORE = []\n" + source).f() == 3
     app = load(f"IGNORE = [{name!r}]\n" + source)
     assert app.f() == app.f()
 
@@ -211,7 +214,7 @@ def test_an_answer_is_not_stored_when_another_task_changed_the_prompt_under_it(l
         app.P = "a"
         assert await app.f() == "a"
 
-    with pytest.warns(UserWarning, match="P changed .* not stored"):
+    with pytest.warns(UserWarning, match="not stored, since P changed"):
         asyncio.run(main())
 
 
@@ -221,7 +224,7 @@ def test_nor_when_another_thread_did(load):
     other = threading.Thread(target=stop.wait)
     other.start()
     try:
-        with pytest.warns(UserWarning, match="C changed .* not stored"):
+        with pytest.warns(UserWarning, match="not stored, since C changed"):
             assert app.f(lambda: app.C.update(p="b")) == "b"
     finally:
         stop.set()
@@ -229,14 +232,16 @@ def test_nor_when_another_thread_did(load):
     assert app.f(int) == "a"
 
 
-def test_the_key_is_taken_before_the_call(store):
+def test_a_call_that_changes_its_argument_is_not_stored(store):
     @store.cached
     def chat(messages):
         messages.append("reply")
         return len(messages)
 
-    assert (chat(["hi"]), chat(["hi", "reply"]), chat(["hi"])) == (2, 3, 2)
-    assert store.summary()["hits"] == 1
+    first, second = ["hi"], ["hi"]
+    with pytest.warns(canonid.UnstableKeyWarning, match="not stored, since messages changed") as caught:
+        assert (chat(first), chat(second)) == (2, 2)
+    assert first == second == ["hi", "reply"] and caught[0].filename == __file__
 
 
 def test_a_function_that_is_dropped_is_collected(path):

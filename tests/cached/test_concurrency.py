@@ -1,7 +1,6 @@
 """Tasks, threads and processes make one call between them, and a death loses nothing."""
 
 import asyncio
-import itertools
 import random
 import signal
 import subprocess
@@ -15,7 +14,9 @@ import pytest
 
 import canonid
 
-paid = itertools.count().__next__
+from .support import counter
+
+paid = counter()
 
 
 def test_fifty_threads_make_one_call(store):

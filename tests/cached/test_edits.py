@@ -88,7 +88,7 @@ STALE_WITH_PYDANTIC = {
     "description": "class A(BaseModel): x: int = Field(description='<a|b>')\n@store.cached\ndef f(): return bool(A), paid()",
     "return type": "class A(BaseModel): x: <int|str>\n@store.cached\ndef f() -> 'list[A]': return paid()",
     "validator": "class A(BaseModel):\n x: int\n @field_validator('x')\n def v(cls, x): return <1|2>\nclass B(BaseModel): a: list[A]\n@store.cached\ndef f(): return bool(B), paid()",
-    "model without a digest": "import random\nclass A(BaseModel):\n x: int = Field(description='<a|b>')\n r: object = random.Random()\n@store.cached\ndef f(): return bool(A), paid()",
+    "model without a digest": "import random\nclass A(BaseModel):\n x: int = Field(description='<a|b>')\n r: object = random.Random()\n@store.cached(ignore=['A.r'])\ndef f(): return bool(A), paid()",
     "adapter": "class A(BaseModel): x: <int|str>\nT = TypeAdapter(list[A])\n@store.cached\ndef f(): return bool(T), paid()",
 }
 FRESH = {
@@ -109,7 +109,7 @@ FRESH = {
     "under a version": "P = <1|2>\ndef h(): return <1|2>\n@store.cached(version='v1')\ndef f(): return bool(P + h() + <1|2>), paid()",
     "under a helper's version": "@store.cached(version=1)\ndef h(): return bool(<1|2>)\n@store.cached\ndef f(): return h(), paid()",
     "stub": "@store.cached<|(stub=str)>\ndef f(): return paid()",
-    "client": "import random\nR = random.Random(<1|2>)\n@store.cached\ndef f(): return R.random() < 2, paid()",
+    "ignored generator": "import random\nR = random.Random(<1|2>)\n@store.cached(ignore=['R'])\ndef f(): return R.random() < 2, paid()",
     "logger": "import logging\nL = logging.getLogger('<a|b>')\n@store.cached\ndef f(): return L.debug(''), paid()",
 }
 

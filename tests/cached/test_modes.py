@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import enum
-import itertools
 import sqlite3
 import stat
 import typing
@@ -12,7 +11,9 @@ import pytest
 
 import canonid
 
-paid = itertools.count().__next__
+from .support import counter
+
+paid = counter()
 
 
 def ask(question) -> int:

@@ -248,10 +248,10 @@ def test_a_redefined_class_is_the_one_that_a_hit_builds(load):
 
 def _rewrite(path, body, fix_checksum=True):
     with sqlite3.connect(path) as database:
-        (key,) = database.execute("SELECT key FROM calls").fetchone()
+        key, conditions = database.execute("SELECT key, conditions FROM calls").fetchone()
         database.execute("UPDATE calls SET body = ?", [body])
         if fix_checksum:
-            database.execute("UPDATE calls SET checksum = ?", [zlib.crc32(key + bytes(6) + body)])
+            database.execute("UPDATE calls SET checksum = ?", [zlib.crc32(key + bytes(6) + body + conditions.encode())])
     database.close()
 
 

@@ -24,7 +24,7 @@ class OutdatedResult(StoreError):
 
 
 class UnstableKeyWarning(UserWarning):
-    """Something in a cached function's key changed during the call, so the same call will miss again."""
+    """Something that a call's answer rests on changed during the call, so the answer was not stored."""
 
 
 for _public in (StoreError, ReplayMiss, UnstorableResult, UnstableKeyWarning):

@@ -8,17 +8,19 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, TypeVar, overload
 
-from .describe import Inert
+from .decorator import decorate
 from .errors import StoreError
-from .function import Options, decorate
+from .function import Function
 from .native import DEFAULT_PATH, Run
 from .proxy import Proxy
+from .reads.project import STORES
 
 Mode = Literal["cache", "record", "replay", "stub"]
+Ignored = Iterable[str | os.PathLike[str]] | os.PathLike[str]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Store(Inert):
+class Store:
     """A file of calls, and one run on it. The run ends at `close`, or when the program does.
 
     `path` is `.canonid/calls.db` and `mode` is `cache`, unless the variables `CANONID_STORE` and `CANONID_MODE`
@@ -29,7 +31,9 @@ class Store(Inert):
         self, path: str | os.PathLike[str] | None = None, mode: Mode | None = None, *, name: str | None = None
     ):
         self._run = _open(path, mode, name)
-        weakref.finalize(self, _finish_at_exit, self._run)
+        self._functions: weakref.WeakSet[Function] = weakref.WeakSet()
+        STORES.add(str(self._run.path))
+        weakref.finalize(self, _finish_at_exit, self._run, self._functions)
 
     @property
     def path(self) -> Path:
@@ -53,14 +57,21 @@ class Store(Inert):
         function: F,
         /,
         *,
-        ignore: Iterable[str] = ...,
+        ignore: Ignored = ...,
+        depends_on: object = ...,
         version: object = ...,
         stub: Callable[[str], Any] | None = ...,
     ) -> F: ...
 
     @overload
     def cached(
-        self, /, *, ignore: Iterable[str] = ..., version: object = ..., stub: Callable[[str], Any] | None = ...
+        self,
+        /,
+        *,
+        ignore: Ignored = ...,
+        depends_on: object = ...,
+        version: object = ...,
+        stub: Callable[[str], Any] | None = ...,
     ) -> Callable[[F], F]: ...
 
     def cached(
@@ -68,20 +79,33 @@ class Store(Inert):
         function: Any = None,
         /,
         *,
-        ignore: Iterable[str] = (),
+        ignore: Ignored = (),
+        depends_on: object = None,
         version: object = None,
         stub: Callable[[str], Any] | None = None,
     ) -> Any:
         """Decorates a function or method, sync or async, so that the same call is paid for once.
 
-        The key covers its arguments, closure variables and code, and what that code reads. `ignore` names
-        arguments, closure variables or globals to leave out, or attributes of them (`"self.client"`). `version`
-        stands in for the code and what it reads. `stub` gets the key and answers a miss in `stub` mode.
+        A recording answers while the arguments, the code, the values that the code can reach, and the files and
+        environment variables that it read are the same. `ignore` leaves out arguments, variables or parts of them
+        (`"self.calls"`), and files, given as paths. `depends_on` adds values, paths, and functions whose result
+        counts. `version` stands in for the code and what it reads. `stub` gets the key and answers a miss in `stub`
+        mode. The function gains `explain(*args)` and `forget(*args)`.
         """
-        options = Options(frozenset(_names(ignore)), version, stub)
-        if function is None:
-            return lambda function: decorate(function, self, self._run, options)
-        return decorate(function, self, self._run, options)
+        given = [ignore] if isinstance(ignore, str | os.PathLike) else list(ignore)
+        names = _names(f"file:{os.fspath(one)}" if isinstance(one, os.PathLike) else one for one in given)
+        dependencies = (
+            None if depends_on is None else (*depends_on,) if type(depends_on) in (list, tuple) else (depends_on,)
+        )
+
+        def prepare(target: Any) -> Function:
+            prepared = Function(
+                target, self, self._run, ignore=frozenset(names), version=version, depends_on=dependencies, stub=stub
+            )
+            self._functions.add(prepared)
+            return prepared
+
+        return (lambda function: decorate(function, prepare)) if function is None else decorate(function, prepare)
 
     def proxy(
         self,
@@ -104,7 +128,7 @@ class Store(Inert):
 
     def close(self, exit_status: int = 0) -> None:
         """Ends the run. Only a run that has ended can be compared."""
-        self._run.finish(exit_status)
+        _finish(self._run, self._functions, exit_status)
 
     def __enter__(self) -> "Store":
         return self
@@ -146,6 +170,14 @@ def _is_worker() -> bool:
     return bool(multiprocessing.parent_process() or getattr(multiprocessing.current_process(), "_inheriting", False))
 
 
-def _finish_at_exit(run: Run) -> None:
+def _finish_at_exit(run: Run, functions: Iterable[Function]) -> None:
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    run.finish(int(has_crashed))
+    _finish(run, functions, int(has_crashed))
+
+
+def _finish(run: Run, functions: Iterable[Function], exit_status: int) -> None:
+    try:
+        for function in list(functions):
+            function.report_misses()
+    finally:
+        run.finish(exit_status)

@@ -1,7 +1,9 @@
 //! One cached function: from a call's arguments to its stored result.
 
-use canonid::{Id, Profile, Writer};
-use canonid_replay::Request;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use canonid::Id;
+use canonid_replay::{Answer, Request};
 use pyo3::{
     PyTraverseError, PyVisit,
     exceptions::PyException,
@@ -12,70 +14,49 @@ use pyo3::{
 
 use super::{
     OutdatedResult, StoreError,
-    call::Call,
-    decode::Decoder,
-    hide::hide_credentials,
+    call::{Call, Subject},
+    coverage::{self, Coverage, Verdict},
+    reads,
     run::Run,
-    signature::{Argument, Signature, write_arguments},
+    scrub::{Use, scrub},
+    signature::{Arguments, Signature},
     store_error,
-    watch::{Watch, holds_asyncio_object, without_repeats},
+    walk::walk,
 };
-use crate::values;
+use crate::values::key::{Events, Key, Mode};
 
-/// How many [`Reads`] a function keeps. Each holds on to the arguments that it describes.
-const KEPT_READS: usize = 64;
-
-/// What the key covers besides the digestible arguments, for as long as the watch holds.
-#[pyclass(frozen, module = "canonid._calls.native")]
-pub struct Reads {
-    /// The request's members after `arguments`, as canonical text.
-    members: String,
-    #[pyo3(get)]
-    watch: Py<Watch>,
-    #[pyo3(get)]
-    pub results: Py<PyAny>,
-    #[pyo3(get)]
-    origin: Py<PyAny>,
-    layouts: Py<PyDict>,
-}
-
-#[pymethods]
-impl Reads {
-    #[new]
-    fn new(py: Python<'_>, members: String, watch: Py<Watch>, results: Py<PyAny>, origin: Py<PyAny>) -> Self {
-        Self { members, watch, results, origin, layouts: PyDict::new(py).unbind() }
-    }
-
-    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        [self.watch.as_any(), &self.results, &self.origin, self.layouts.as_any()]
-            .into_iter()
-            .try_for_each(|one| visit.call(one))
-    }
-}
-
-impl Reads {
-    pub fn decode<'py>(&self, py: Python<'py>, text: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-        Decoder::decode(self.results.bind(py), self.layouts.bind(py), text)
-    }
-}
+/// How many [`Coverage`]s a function keeps. Each holds on to the code in the arguments that it is for.
+const KEPT_COVERAGES: usize = 64;
+pub const OPENING: &[u8] = br#"{"arguments":"#;
 
 #[pyclass(frozen, module = "canonid._calls.native")]
 pub struct Engine {
     name: String,
     run: Py<Run>,
-    /// Python's `Function`, which works out the signature and the reads.
+    /// Python's `Function`, which works out the signature and the coverage.
     function: Py<PyAny>,
+    guide: Py<PyAny>,
     /// Returns the request's `sample` member as text, which is empty outside `canonid.sample`.
     sample: Py<PyAny>,
-    /// The signature under `None`, and each [`Reads`] under the addresses of what it was made for.
+    /// The signature under `None`, and each [`Coverage`] under the addresses of the code that it is for.
     known: Py<PyDict>,
+    has_hit: AtomicBool,
+}
+
+/// A call's request before anything is scrubbed from its arguments.
+struct Draft<'py> {
+    text: Vec<u8>,
+    arguments_end: usize,
+    events: Events<'py>,
+    coverage: Bound<'py, Coverage>,
 }
 
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, name: String, run: Py<Run>, function: Py<PyAny>, sample: Py<PyAny>) -> Self {
-        Self { name, run, function, sample, known: PyDict::new(py).unbind() }
+    fn new(name: String, run: Py<Run>, function: Bound<'_, PyAny>, guide: Py<PyAny>, sample: Py<PyAny>) -> Self {
+        let known = PyDict::new(function.py()).unbind();
+        Self { name, run, function: function.unbind(), guide, sample, known, has_hit: false.into() }
     }
 
     /// The stored result, or else a [`Call`] that says what to do.
@@ -84,76 +65,182 @@ impl Engine {
         positional: &Bound<'py, PyTuple>,
         keywords: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let py = positional.py();
-        let run = self.run.get().open()?;
-        let (mut text, reads) = self.request(positional, keywords).inspect_err(|_| {
+        let (py, run) = (positional.py(), self.run.get().open()?);
+        let draft = self.draft(positional, keywords, false).inspect_err(|_| {
             // The refusal matters more to the caller than a failure to log it.
             let request = Request::function(&self.name, "null");
             let _ = run.log(&request, 0, canonid_replay::Outcome::Undigested, &<_>::default());
         })?;
-        let (mut is_searched, mut outdated) = (false, None);
-        loop {
-            let key = Id::sha256(&text);
-            let mut decoded = None;
-            let accept = |answer: &canonid_replay::Answer| {
-                match reads.get().decode(py, &answer.body) {
-                    Err(error) if error.is_instance_of::<OutdatedResult>(py) => {
-                        outdated = Some(error.value(py).to_string());
-                    }
-                    result => decoded = Some(result),
-                }
-                decoded.is_some()
-            };
-            let step = run.begin_if(&key, 0, accept).map_err(store_error)?;
-            if let Some(decoded) = decoded {
-                match decoded {
-                    Err(error) if error.is_instance_of::<PyException>(py) => {
-                        let damaged = StoreError::new_err(canonid_replay::Error::Damaged(key).to_string());
-                        damaged.set_cause(py, Some(error));
-                        return Err(damaged);
-                    }
-                    result => return result,
-                }
+        let mut offer = Offer::new(&draft);
+        // No stored request holds anything to scrub, so most hits are spared the search for it.
+        if !draft.events.has_private {
+            let key = Id::sha256(&draft.text);
+            let answer = run.find(&key, 0, |answer| offer.takes(answer)).map_err(store_error)?;
+            if let Some(answer) = answer {
+                return self.hit(offer, &key, &answer);
             }
-            // No stored request holds a credential, so a hit is spared the search for one.
-            if !std::mem::replace(&mut is_searched, true)
-                && let Some(hidden) = hide_credentials(&text)
-            {
-                text = hidden;
-                continue;
-            }
-            let request = Request::function(&self.name, String::from_utf8(text)?);
-            return Bound::new(py, Call::new(run, request, key, step, reads.unbind(), outdated)).map(Bound::into_any);
         }
+        let request = self.request(&draft)?;
+        let key = request.key();
+        let step = run.begin_if(&key, 0, |answer| offer.takes(answer)).map_err(store_error)?;
+        if let canonid_replay::Step::Hit(answer) = &step {
+            return self.hit(offer, &key, answer);
+        }
+        let outdated = offer.finish()?;
+        Bound::new(py, Call::new(self.subject(run, request, key, draft), Some(step), outdated)).map(Bound::into_any)
     }
 
-    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        [&self.function, &self.sample, self.known.as_any()].into_iter().try_for_each(|one| visit.call(one))
+    /// The call that these arguments make. Nothing is looked up or logged.
+    #[pyo3(signature = (positional, keywords, *, explains = false))]
+    fn describe(
+        &self,
+        positional: &Bound<'_, PyTuple>,
+        keywords: &Bound<'_, PyDict>,
+        explains: bool,
+    ) -> PyResult<Call> {
+        let draft = self.draft(positional, keywords, explains)?;
+        let request = self.request(&draft)?;
+        let key = request.key();
+        Ok(Call::new(self.subject(self.run.get().open()?, request, key, draft), None, None))
     }
-}
 
-impl Engine {
-    fn request<'py>(
+    /// Each argument under its parameter's name.
+    fn bind<'py>(
         &self,
         positional: &Bound<'py, PyTuple>,
         keywords: &Bound<'py, PyDict>,
-    ) -> PyResult<(Vec<u8>, Bound<'py, Reads>)> {
-        let (py, mut met) = (positional.py(), Vec::new());
-        let mut arguments = match self.signature(py)?.get().bind(positional, keywords, &mut met)? {
-            Some(arguments) => arguments,
-            None => {
-                let loose = self.function.bind(py).call_method1(intern!(py, "misfit"), (positional, keywords))?;
-                loose.cast::<Signature>()?.get().bind(positional, keywords, &mut met)?.unwrap_or_default()
-            }
-        };
-        let mut text = arguments_text(py, &mut arguments, &mut met)?;
-        without_repeats(&mut met);
-        arguments.retain(|argument| argument.is_described);
-        let reads = self.reads(py, arguments, met)?;
-        text.extend_from_slice(reads.get().members.as_bytes());
+    ) -> PyResult<Bound<'py, PyDict>> {
+        self.with_arguments(positional, keywords, |arguments| {
+            let named = PyDict::new(positional.py());
+            arguments.0.iter().try_for_each(|(parameter, value)| named.set_item(&parameter.name, value))?;
+            Ok(named)
+        })
+    }
+
+    #[getter]
+    fn has_hit(&self) -> bool {
+        self.has_hit.load(Ordering::Relaxed)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        [&self.function, &self.guide, &self.sample, self.known.as_any()].into_iter().try_for_each(|one| visit.call(one))
+    }
+}
+
+/// Goes through the recordings of one request until one can be used.
+struct Offer<'a, 'py> {
+    coverage: &'a Bound<'py, Coverage>,
+    opening: String,
+    taken: Option<(Verdict, PyResult<Bound<'py, PyAny>>)>,
+    /// Why a recording whose conditions hold could not be used.
+    outdated: Option<String>,
+    /// What checking the conditions has raised. It ends the search without a hit.
+    raised: Option<PyErr>,
+}
+
+impl<'a, 'py> Offer<'a, 'py> {
+    fn new(draft: &'a Draft<'py>) -> Self {
+        let opening = coverage::opening(&draft.events.order());
+        Self { coverage: &draft.coverage, opening, taken: None, outdated: None, raised: None }
+    }
+
+    fn takes(&mut self, answer: &Answer) -> bool {
+        let (py, coverage) = (self.coverage.py(), self.coverage.get());
+        match self.raised.is_none().then(|| coverage.judge(py, &answer.conditions, &self.opening)) {
+            None | Some(Ok(Verdict::No)) => {}
+            Some(Err(raised)) => self.raised = Some(raised),
+            Some(Ok(verdict)) => match coverage.decode(py, &answer.body) {
+                Err(why) if why.is_instance_of::<OutdatedResult>(py) => self.outdated = Some(why.value(py).to_string()),
+                result => self.taken = Some((verdict, result)),
+            },
+        }
+        self.taken.is_some()
+    }
+
+    fn finish(self) -> PyResult<Option<String>> {
+        self.raised.map_or(Ok(self.outdated), Err)
+    }
+}
+
+/// The error for a stored result that cannot be read.
+pub fn damaged(py: Python<'_>, key: &Id, cause: PyErr) -> PyErr {
+    if !cause.is_instance_of::<PyException>(py) {
+        return cause;
+    }
+    let damaged = StoreError::new_err(canonid_replay::Error::Damaged(*key).to_string());
+    damaged.set_cause(py, Some(cause));
+    damaged
+}
+
+impl Engine {
+    fn hit<'py>(&self, offer: Offer<'_, 'py>, key: &Id, answer: &Answer) -> PyResult<Bound<'py, PyAny>> {
+        let (py, (verdict, result)) = (offer.coverage.py(), offer.taken.expect("a hit is an offer that was taken"));
+        self.has_hit.store(true, Ordering::Relaxed);
+        if verdict == Verdict::WithReads && reads::is_tracing() {
+            offer.coverage.get().pass_on(py, &answer.conditions)?;
+        }
+        result.map_err(|cause| damaged(py, key, cause))
+    }
+
+    fn subject(&self, run: canonid_replay::Run, request: Request, key: Id, draft: Draft) -> Subject {
+        let Draft { mut text, arguments_end, events, coverage } = draft;
+        text.truncate(arguments_end);
+        text.drain(..OPENING.len());
+        let (opening, left_out) = (coverage::opening(&events.order()), events.left_out.unwrap_or_default());
+        let keepers = events.keepers.objects.into_iter().map(Bound::unbind).collect();
+        Subject { run, request, key, opening, arguments: text, coverage: coverage.unbind(), keepers, left_out }
+    }
+
+    fn request(&self, draft: &Draft) -> PyResult<Request> {
+        let (arguments, rest) = draft.text[OPENING.len()..].split_at(draft.arguments_end - OPENING.len());
+        let scrubbed = scrub(arguments, "", Use::Stored(self.guide.bind(draft.coverage.py())))?;
+        let text = [OPENING, scrubbed.as_deref().unwrap_or(arguments), rest].concat();
+        Ok(Request::function(&self.name, String::from_utf8(text)?))
+    }
+
+    fn draft<'py>(
+        &self,
+        positional: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+        explains: bool,
+    ) -> PyResult<Draft<'py>> {
+        let py = positional.py();
+        let mut key = Key::new(self.guide.bind(py), Mode::Full);
+        key.events.left_out = explains.then(Vec::new);
+        let (mut text, events) = self.with_arguments(positional, keywords, |arguments| {
+            walk(
+                key,
+                "",
+                |walker, writer| arguments.write(walker, writer),
+                |arguments, events| {
+                    let mut text = Vec::new();
+                    let room = canonid::memory::reserve(&mut text, arguments.as_bytes().len() + 1000);
+                    room.map_err(|error| crate::errors::to_python(py, error))?;
+                    text.extend_from_slice(OPENING);
+                    text.extend_from_slice(arguments.as_bytes());
+                    Ok((text, events))
+                },
+            )
+        })?;
+        let (arguments_end, coverage) = (text.len(), self.coverage(py, &events)?);
+        text.extend_from_slice(coverage.get().members.as_bytes());
         text.extend_from_slice(self.sample.bind(py).call0()?.extract::<&str>()?.as_bytes());
         text.push(b'}');
-        Ok((text, reads))
+        Ok(Draft { text, arguments_end, events, coverage })
+    }
+
+    fn with_arguments<'py, T>(
+        &self,
+        positional: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+        job: impl FnOnce(Arguments<'_, 'py>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let py = positional.py();
+        if let Some(arguments) = self.signature(py)?.get().bind(positional, keywords)? {
+            return job(arguments);
+        }
+        let loose = self.function.bind(py).call_method1(intern!(py, "misfit"), (positional, keywords))?;
+        job(loose.cast::<Signature>()?.get().bind(positional, keywords)?.unwrap_or(Arguments(Vec::new())))
     }
 
     fn signature<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Signature>> {
@@ -168,71 +255,24 @@ impl Engine {
         Ok(signature.cast_into()?)
     }
 
-    fn reads<'py>(
-        &self,
-        py: Python<'py>,
-        described: Vec<Argument<'py>>,
-        met: Vec<Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, Reads>> {
-        let named = described.iter().flat_map(|argument| [argument.name.as_ptr(), argument.value.as_ptr()]);
-        let addresses = named.chain([std::ptr::null_mut()]).chain(met.iter().map(Bound::as_ptr));
+    fn coverage<'py>(&self, py: Python<'py>, events: &Events<'py>) -> PyResult<Bound<'py, Coverage>> {
+        let (named, code) = (&events.named.objects, &events.code.objects);
+        let addresses =
+            named.iter().map(Bound::as_ptr).chain([std::ptr::null_mut()]).chain(code.iter().map(Bound::as_ptr));
         let addresses: Vec<u8> = addresses.flat_map(|address| address.addr().to_ne_bytes()).collect();
         let (known, addresses) = (self.known.bind(py), PyBytes::new(py, &addresses));
-        if let Some(reads) = known.get_item(&addresses)? {
-            let reads = reads.cast_into::<Reads>()?;
-            if reads.get().watch.borrow(py).holds(py)? {
-                return Ok(reads);
+        if let Some(coverage) = known.get_item(&addresses)? {
+            let coverage = coverage.cast_into::<Coverage>()?;
+            if coverage.get().watch.borrow(py).holds(py)? {
+                return Ok(coverage);
             }
         }
         // The result keeps these objects alive, so that their addresses stay theirs.
-        let described: Vec<_> = described.into_iter().map(|argument| (argument.name, argument.value)).collect();
-        let reads = self.function.bind(py).call_method1(intern!(py, "reads"), (described, met))?;
-        if known.len() > KEPT_READS {
+        let coverage = self.function.bind(py).call_method1(intern!(py, "coverage"), (named, code))?;
+        if known.len() > KEPT_COVERAGES {
             known.clear();
         }
-        known.set_item(addresses, &reads)?;
-        Ok(reads.cast_into()?)
+        known.set_item(addresses, &coverage)?;
+        Ok(coverage.cast_into()?)
     }
-}
-
-/// The request's text up to the end of `arguments`.
-fn arguments_text<'py>(
-    py: Python<'py>,
-    arguments: &mut [Argument<'py>],
-    met: &mut Vec<Bound<'py, PyAny>>,
-) -> PyResult<Vec<u8>> {
-    const OPENING: &[u8] = br#"{"arguments":"#;
-    values::with_walker(py, |walker| {
-        Writer::with(Profile::Digest, |writer| {
-            writer.keep_property_order(true);
-            loop {
-                walker.met = Some(Vec::new());
-                let described = arguments.iter().filter(|argument| argument.is_described).count();
-                match writer.text(|writer| write_arguments(writer, walker, arguments)) {
-                    Ok(node) if holds_asyncio_object(node.as_bytes()) => {
-                        for (name, _) in node.members().filter(|(_, value)| holds_asyncio_object(value.as_bytes())) {
-                            let is_named = |one: &&mut Argument| one.name.to_str().is_ok_and(|own| name.is_str(own));
-                            arguments.iter_mut().filter(is_named).for_each(|argument| argument.is_described = true);
-                        }
-                    }
-                    Ok(node) => {
-                        met.extend(walker.met.take().unwrap_or_default());
-                        let mut text = Vec::with_capacity(node.as_bytes().len() + 1000);
-                        text.extend_from_slice(OPENING);
-                        text.extend_from_slice(node.as_bytes());
-                        return Ok(text);
-                    }
-                    Err(error) if *error.kind() == canonid::ErrorKind::TooLarge => return Err(error),
-                    Err(error) if arguments.iter().filter(|one| one.is_described).count() == described => {
-                        return Err(error);
-                    }
-                    Err(_) => {
-                        if let Some(exception) = walker.take_raised() {
-                            return Err(walker.raise(exception));
-                        }
-                    }
-                }
-            }
-        })
-    })
 }

@@ -4,13 +4,17 @@
 //! hit then runs here alone.
 
 mod call;
+mod coverage;
 mod decode;
 mod encode;
 mod engine;
-mod hide;
 mod proxy;
+mod reads;
 mod run;
+mod scrub;
 mod signature;
+mod version_1;
+mod walk;
 mod watch;
 
 use canonid::Id;
@@ -45,12 +49,18 @@ pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<call::Call>()?;
     module.add_class::<call::Encoded>()?;
     module.add_class::<engine::Engine>()?;
-    module.add_class::<engine::Reads>()?;
+    module.add_class::<coverage::Coverage>()?;
     module.add_class::<proxy::Server>()?;
     module.add_class::<run::Run>()?;
     module.add_class::<signature::Signature>()?;
+    module.add_class::<watch::Digest>()?;
     module.add_class::<watch::Watch>()?;
     module.add_function(wrap_pyfunction!(is_credential, &module)?)?;
     module.add_function(wrap_pyfunction!(stub_for_schema, &module)?)?;
+    module.add_function(wrap_pyfunction!(scrub::names_an_access_key, &module)?)?;
+    module.add_function(wrap_pyfunction!(version_1::shape_digest, &module)?)?;
+    module.add_function(wrap_pyfunction!(version_1::version_1_text, &module)?)?;
+    module.add("Hidden", parent.py().get_type::<crate::values::key::Hidden>())?;
+    reads::register(&module)?;
     parent.add("calls", module)
 }

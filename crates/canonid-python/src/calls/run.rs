@@ -51,6 +51,11 @@ impl Run {
         Ok(py.import("json")?.call_method1("loads", (json,))?.cast_into()?)
     }
 
+    /// Whether a function has recordings from format version 1, which kept no conditions.
+    fn has_version_1(&self, function: &str) -> PyResult<bool> {
+        self.open()?.store().has_unconditioned(function).map_err(store_error)
+    }
+
     /// Records the exit status and closes the store.
     fn finish(&self, py: Python<'_>, exit_status: i32) -> PyResult<()> {
         let Some(run) = self.open.lock().ok().and_then(|mut open| open.take()) else { return Ok(()) };

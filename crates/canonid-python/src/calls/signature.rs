@@ -1,13 +1,13 @@
 //! Binding a call's arguments to names, so that `f(1)`, `f(a=1)` and `f(1, b=2)` are one call.
 
-use canonid::{Result, Writer};
+use canonid::{Path, Result, Writer};
 use pyo3::{
     PyTraverseError, PyVisit,
     prelude::*,
-    types::{PyDict, PyString, PyTuple},
+    types::{PyDict, PyString, PyTuple, PyType},
 };
 
-use super::watch::Watch;
+use super::{walk::parse_paths, watch::Watch};
 use crate::{cpython::Raw, values::Walker};
 
 // The values of `inspect.Parameter.kind`.
@@ -17,39 +17,34 @@ const VAR_POSITIONAL: u8 = 2;
 const VAR_KEYWORD: u8 = 4;
 
 #[derive(FromPyObject)]
-struct Parameter {
-    name: Py<PyString>,
+pub struct Parameter {
+    pub name: Py<PyString>,
     kind: u8,
     /// Empty, or holding the default.
     default: Py<PyTuple>,
     /// It is not in the key.
     is_ignored: bool,
-    /// Some of its attributes are not in the key.
-    is_partly_ignored: bool,
+    /// The parts of it that are not.
+    #[pyo3(from_py_with = parse_paths)]
+    ignored_parts: Vec<Path>,
     /// It is `self` or `cls`, whose class counts even when it is ignored.
     is_receiver: bool,
 }
 
-/// An argument under its parameter's name.
-pub struct Argument<'py> {
-    pub name: Bound<'py, PyString>,
-    pub value: Bound<'py, PyAny>,
-    /// It cannot be digested whole, so Python describes it along with the function's code.
-    pub is_described: bool,
-}
+/// The arguments of one call, each with its parameter.
+pub struct Arguments<'a, 'py>(pub Vec<(&'a Parameter, Bound<'py, PyAny>)>);
 
 #[pyclass(frozen, module = "canonid._calls.native")]
 pub struct Signature {
     parameters: Vec<Parameter>,
-    ignored_keywords: Vec<Py<PyString>>,
     pub watch: Py<Watch>,
 }
 
 #[pymethods]
 impl Signature {
     #[new]
-    fn new(parameters: Vec<Parameter>, ignored_keywords: Vec<Py<PyString>>, watch: Py<Watch>) -> Self {
-        Self { parameters, ignored_keywords, watch }
+    fn new(parameters: Vec<Parameter>, watch: Py<Watch>) -> Self {
+        Self { parameters, watch }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -59,14 +54,12 @@ impl Signature {
 }
 
 impl Signature {
-    /// The arguments that are in the key, or `None` if the call does not fit. The class of an
-    /// ignored receiver goes into `met`.
+    /// `None` if the call does not fit.
     pub fn bind<'py>(
         &self,
         positional: &Bound<'py, PyTuple>,
         keywords: &Bound<'py, PyDict>,
-        met: &mut Vec<Bound<'py, PyAny>>,
-    ) -> PyResult<Option<Vec<Argument<'py>>>> {
+    ) -> PyResult<Option<Arguments<'_, 'py>>> {
         let py = positional.py();
         let (mut given, mut unused_keywords) = (positional.iter(), keywords.len());
         let mut bound = Vec::with_capacity(self.parameters.len());
@@ -89,46 +82,40 @@ impl Signature {
                     }
                 }
             };
-            if !parameter.is_ignored {
-                let name = parameter.name.bind(py).clone();
-                bound.push(Argument { name, value, is_described: parameter.is_partly_ignored });
-            } else if parameter.is_receiver {
-                met.push(if value.is_instance_of::<pyo3::types::PyType>() {
-                    value
-                } else {
-                    value.get_type().into_any()
-                });
-            }
+            bound.push((parameter, value));
         }
-        Ok((given.len() == 0 && unused_keywords == 0).then_some(bound))
+        Ok((given.len() == 0 && unused_keywords == 0).then_some(Arguments(bound)))
     }
 
     fn other_keywords<'py>(&self, keywords: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
         let others = keywords.copy()?;
         let is_named = |one: &&Parameter| !matches!(one.kind, POSITIONAL_ONLY | VAR_POSITIONAL | VAR_KEYWORD);
-        for name in self.parameters.iter().filter(is_named).map(|one| &one.name).chain(&self.ignored_keywords) {
-            if others.contains(name)? {
-                others.del_item(name)?;
+        for parameter in self.parameters.iter().filter(is_named) {
+            if others.contains(&parameter.name)? {
+                others.del_item(&parameter.name)?;
             }
         }
         Ok(others)
     }
 }
 
-/// Writes the arguments as one object. One that is refused is marked as described, and the caller
-/// starts again.
-pub fn write_arguments<'py>(
-    writer: &mut Writer,
-    walker: &mut Walker<'py>,
-    arguments: &mut [Argument<'py>],
-) -> Result<()> {
-    writer.uncounted(1, |writer| {
-        writer.begin_object()?;
-        for argument in arguments.iter_mut().filter(|argument| !argument.is_described) {
-            let name = Raw::from(argument.name.as_any()).text().expect("a parameter's name is a str");
-            writer.key(name)?;
-            walker.write(writer, &argument.value).inspect_err(|_| argument.is_described = true)?;
-        }
-        writer.end_object()
-    })
+impl<'py> Arguments<'_, 'py> {
+    /// Writes those that count as one object.
+    pub fn write(&self, walker: &mut Walker<'py>, writer: &mut Writer) -> Result<()> {
+        writer.uncounted(1, |writer| {
+            writer.begin_object()?;
+            for (parameter, value) in &self.0 {
+                let name = parameter.name.bind(value.py());
+                if !parameter.is_ignored {
+                    walker.key.iter_mut().for_each(|key| key.start(|| name.to_string(), &parameter.ignored_parts));
+                    writer.key(Raw::from(name.as_any()).text().expect("a parameter's name is a str"))?;
+                    walker.write(writer, value).map_err(|error| error.under_key(&name.to_string()))?;
+                } else if parameter.is_receiver {
+                    let is_class = value.is_instance_of::<PyType>();
+                    walker.meet(&if is_class { value.clone() } else { value.get_type().into_any() });
+                }
+            }
+            writer.end_object()
+        })
+    }
 }

@@ -3,21 +3,31 @@
 //! Python reads through a [`Watch`], which notes each thing read. The watch keeps those objects
 //! alive, so an equal address means the same object.
 
-use std::sync::LazyLock;
+use std::path::PathBuf;
 
-use canonid::{ErrorKind, Id, Profile, Writer};
-use memchr::memmem::Finder;
+use canonid::{Id, Path, Profile};
 use pyo3::{
     PyTraverseError, PyVisit,
+    exceptions::PyException,
     prelude::*,
     sync::PyOnceLock,
     types::{PyBytes, PyDict, PyString},
 };
 
+use super::{
+    reads::Stamp,
+    scrub::{Use, scrub},
+    walk::{parse_paths, spelled, walk},
+};
 use crate::{
     cpython::{Builtin, Raw},
-    values,
+    values::{
+        self,
+        key::{Events, Key, Mode},
+    },
 };
+
+type Object<'py> = Bound<'py, PyAny>;
 
 /// Stands for a key, attribute or closure variable that has no value.
 pub fn missing(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
@@ -25,24 +35,67 @@ pub fn missing(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
     Ok(MISSING.get_or_try_init(py, || py.get_type::<PyAny>().call0().map(Bound::unbind))?.bind(py))
 }
 
-#[derive(Clone, Copy)]
 enum Read {
     /// Noted: the key, and its value.
     Item,
     /// Noted: the name, and its value.
     Attribute,
-    /// Noted: the type.
-    Type,
     /// Noted: what a call with no arguments returned.
     Call,
     /// Noted: a dict's keys and values, in order.
     Entries,
     /// Noted: the members of a list or tuple.
     Elements,
-    /// Noted: what iteration gave.
-    Iteration,
-    /// Noted: the functions and classes met. It is for objects whose state only a digest can read.
-    Digest(Id),
+    /// Noted: the guide, and the objects that the walk reported. It is for state that only a walk can read.
+    Walk(Box<Walked>),
+    /// A file or folder as it was, unless it may change without showing it.
+    Stamp(Box<(PathBuf, Option<Option<Stamp>>)>),
+}
+
+#[derive(PartialEq)]
+struct Walked {
+    ignored: Vec<Path>,
+    text: Id,
+    order: Id,
+}
+
+impl Walked {
+    /// Also gives the objects to note, and whether the value has a cycle.
+    fn of<'py>(
+        guide: &Object<'py>,
+        value: &Object<'py>,
+        name: &str,
+        ignored: Vec<Path>,
+    ) -> PyResult<(Self, Vec<Object<'py>>, bool)> {
+        let mut key = Key::new(guide, Mode::Raw);
+        key.start(String::new, &ignored);
+        walk(
+            key,
+            name,
+            |walker, writer| walker.write(writer, value),
+            |text, events| {
+                let walked = Self { ignored, text: Id::sha256(text.as_bytes()), order: events.order() };
+                let Events { named, code, keepers, back_references, .. } = events;
+                Ok((
+                    walked,
+                    [vec![guide.clone()], named.objects, code.objects, keepers.objects].concat(),
+                    back_references > 0,
+                ))
+            },
+        )
+    }
+}
+
+/// What a walk in key mode has found in one value.
+#[pyclass(frozen, get_all, module = "canonid._calls.native")]
+pub struct Digest {
+    hex: String,
+    /// The hash of the orders that `hex` does not cover, if there may be any.
+    order: Option<String>,
+    named: Vec<Py<PyAny>>,
+    code: Vec<Py<PyAny>>,
+    keepers: Vec<Py<PyAny>>,
+    left_out: Vec<(String, &'static str)>,
 }
 
 struct Guard {
@@ -55,10 +108,9 @@ impl Guard {
     fn holds(&self, py: Python<'_>) -> PyResult<bool> {
         let (source, noted) = (self.source.bind(py), &self.noted);
         let is_noted = |index: usize, raw: Raw| noted.get(index).is_some_and(|one| Raw::from(one.bind(py)) == raw);
-        Ok(match self.read {
+        Ok(match &self.read {
             Read::Item => item(source, noted[0].bind(py))?.is(&noted[1]),
             Read::Attribute => attribute(source, noted[0].bind(py))?.is(&noted[1]),
-            Read::Type => source.get_type().is(&noted[0]),
             Read::Call => {
                 let now = source.call0()?;
                 now.is(&noted[0]) || (now.is_exact_instance_of::<PyString>() && now.eq(&noted[0])?)
@@ -76,13 +128,13 @@ impl Guard {
                 raw.length() == noted.len()
                     && (0..noted.len()).all(|index| raw.element(index).is_some_and(|now| is_noted(index, now)))
             }
-            Read::Iteration => self.has_noted(&source.try_iter()?.collect::<PyResult<Vec<_>>>()?),
-            Read::Digest(id) => digest(source).is_ok_and(|(now, met)| now == id && self.has_noted(&met)),
+            Read::Walk(walked) => match Walked::of(noted[0].bind(py), source, "", walked.ignored.clone()) {
+                Ok((now, met, _)) => now == **walked && met.iter().map(Bound::as_ptr).eq(noted.iter().map(Py::as_ptr)),
+                Err(refusal) if refusal.is_instance_of::<PyException>(py) => false,
+                Err(interrupt) => return Err(interrupt),
+            },
+            Read::Stamp(stamped) => Some(Stamp::of(&stamped.0)) == stamped.1,
         })
-    }
-
-    fn has_noted(&self, now: &[Bound<'_, PyAny>]) -> bool {
-        now.iter().map(Bound::as_ptr).eq(self.noted.iter().map(Py::as_ptr))
     }
 }
 
@@ -104,38 +156,6 @@ fn entries<'py>(dict: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
 fn elements<'py>(sequence: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
     let raw = Raw::from(sequence);
     (0..raw.length()).filter_map(|index| raw.element(index)).map(Raw::bound).collect()
-}
-
-/// A value's digest, and the functions and classes in it.
-fn digest<'py>(value: &Bound<'py, PyAny>) -> PyResult<(Id, Vec<Bound<'py, PyAny>>)> {
-    let (id, mut met) = values::with_walker(value.py(), |walker| {
-        walker.met = Some(Vec::new());
-        Writer::with(Profile::Digest, |writer| {
-            writer.keep_property_order(true);
-            let text = writer.text(|writer| walker.write(writer, value))?.as_bytes();
-            if holds_asyncio_object(text) {
-                return Err(ErrorKind::Unsupported("an asyncio object has no lasting state".into()).into());
-            }
-            Ok((Id::sha256(text), walker.met.take().unwrap_or_default()))
-        })
-    })?;
-    without_repeats(&mut met);
-    Ok((id, met))
-}
-
-/// A semaphore has a digest, but one that follows the number of calls in flight. A value that holds
-/// one is left to Python, which describes it without.
-pub fn holds_asyncio_object(text: &[u8]) -> bool {
-    static TAG: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#"{"$canonid":["asyncio."#));
-    TAG.find(text).is_some()
-}
-
-/// Keeps the first mention of each object.
-pub fn without_repeats(objects: &mut Vec<Bound<'_, PyAny>>) {
-    if objects.len() > 1 {
-        let mut seen = hashbrown::HashSet::new();
-        objects.retain(|object| seen.insert(object.as_ptr()));
-    }
 }
 
 #[pyclass(module = "canonid._calls.native")]
@@ -202,10 +222,6 @@ impl Watch {
         Ok(value)
     }
 
-    fn type_of(&mut self, object: &Bound<'_, PyAny>) {
-        self.note(Read::Type, object, &[object.get_type().into_any()]);
-    }
-
     fn call<'py>(&mut self, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let value = function.call0()?;
         self.note(Read::Call, function, std::slice::from_ref(&value));
@@ -218,28 +234,57 @@ impl Watch {
         found.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())).collect()
     }
 
-    fn elements<'py>(&mut self, collection: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (read, found) = match Raw::from(collection).base() {
-            Builtin::List | Builtin::Tuple => (Read::Elements, elements(collection)),
-            _ => (Read::Iteration, collection.try_iter()?.collect::<PyResult<_>>()?),
-        };
-        self.note(read, collection, &found);
-        Ok(found)
+    /// Notes a file or folder as it is now, or that there is none.
+    fn stamp(&mut self, py: Python<'_>, path: PathBuf) {
+        let stamp = Some(Stamp::of(&path)).filter(|stamp| stamp.is_none_or(Stamp::is_settled));
+        self.note(Read::Stamp((path, stamp).into()), py.None().bind(py), &[]);
     }
 
-    /// A value's digest, and the functions and classes in it. The order of a dict counts here: a
-    /// rubric that is looped over in a new order makes a new prompt.
-    fn digest<'py>(&mut self, value: &Bound<'py, PyAny>) -> PyResult<(String, Vec<Bound<'py, PyAny>>)> {
-        let (id, met) = digest(value)?;
-        let mut keys = Vec::new();
-        if !self.note_plain(value, &mut keys) {
-            self.note(Read::Digest(id), value, &met);
+    /// Walks a value called `name` in key mode, less the paths `ignored`.
+    #[pyo3(signature = (guide, value, name, ignored, *, explains = false, is_version_1 = false))]
+    fn digest<'py>(
+        &mut self,
+        guide: &Object<'py>,
+        value: &Object<'py>,
+        name: &str,
+        #[pyo3(from_py_with = parse_paths)] ignored: Vec<Path>,
+        explains: bool,
+        is_version_1: bool,
+    ) -> PyResult<Digest> {
+        // The guards come first, so that a change made while Python runs for the walk breaks them.
+        let (walked, met, is_cyclic) = Walked::of(guide, value, name, ignored.clone())?;
+        let (mut keys, first_guard) = (Vec::new(), self.guards.len());
+        let is_plain = ignored.is_empty() && !is_cyclic && self.note_plain(value, &mut keys);
+        if !is_plain {
+            self.guards.truncate(first_guard);
+            self.note(Read::Walk(walked.into()), value, &met);
         }
-        if keys.len() < 2 {
-            return Ok((id.to_string(), met));
-        }
-        let order = values::id(&keys.into_pyobject(value.py())?, Profile::Digest)?;
-        Ok((format!("{id}{order}"), met))
+        let mut key = Key::new(guide, if is_version_1 { Mode::Version1 } else { Mode::Full });
+        key.events.left_out = explains.then(Vec::new);
+        key.start(String::new, &ignored);
+        let (id, events) = walk(
+            key,
+            name,
+            |walker, writer| walker.write(writer, value),
+            |text, events| {
+                let own_name = name.rsplit('.').next().unwrap_or(name);
+                let scrubbed = if is_version_1 { None } else { scrub(text.as_bytes(), own_name, Use::Hashed(guide))? };
+                Ok((Id::sha256(scrubbed.as_deref().unwrap_or(text.as_bytes())), events))
+            },
+        )?;
+        // A rubric that is looped over in a new order makes a new prompt.
+        let keys = Some(keys).filter(|keys| keys.len() > 1).map(|keys| keys.into_pyobject(value.py())).transpose()?;
+        let keys = keys.and_then(|keys| values::id(&keys, Profile::Digest).ok());
+        let unbound = |objects: Vec<Object>| objects.into_iter().map(Bound::unbind).collect();
+        let spelled = |(path, reason): &(Path, _)| (spelled(name, &path.0[1..].iter().cloned().collect()), *reason);
+        Ok(Digest {
+            hex: keys.map_or(id.to_string(), |keys| format!("{id}{keys}")),
+            order: (!is_plain && events.has_order()).then(|| events.order().to_string()),
+            left_out: events.left_out.iter().flatten().map(spelled).collect(),
+            named: unbound(events.named.objects),
+            code: unbound(events.code.objects),
+            keepers: unbound(events.keepers.objects),
+        })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -289,9 +289,7 @@ impl<'py> Raw<'py> {
     /// The length of an exact dict.
     #[inline]
     pub fn entry_count(self) -> Option<usize> {
-        // SAFETY: the type is checked before the field is read.
-        let read = || unsafe { (*self.0.cast::<ffi::PyDictObject>()).ma_used } as usize;
-        (self.exact() == super::Builtin::Dict).then(read)
+        (self.exact() == super::Builtin::Dict).then(|| self.stored_entry_count())
     }
 
     /// The members of an exact set. They last only until Python code runs.

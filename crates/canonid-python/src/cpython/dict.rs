@@ -45,6 +45,13 @@ impl<'py> Raw<'py> {
         }
     }
 
+    /// How many entries a dict of any class has.
+    #[inline(always)]
+    pub fn stored_entry_count(self) -> usize {
+        // SAFETY: the type is checked before the field is read.
+        if self.is_dict() { unsafe { (*self.0.cast::<ffi::PyDictObject>()).ma_used as usize } } else { 0 }
+    }
+
     /// Calls `visit`, which must run no Python code, with each key and value in a dict's storage.
     #[inline(always)]
     pub fn for_each_entry(self, mut visit: impl FnMut(Self, Self)) {

@@ -88,6 +88,13 @@ impl<'py> Raw<'py> {
         self.class() == &raw mut ffi::PyUnicode_Type
     }
 
+    /// Whether this is an exact str of more than `length` characters.
+    #[inline(always)]
+    pub fn is_longer_str_than(self, length: usize) -> bool {
+        // SAFETY: the type is checked before the field is read.
+        self.is_exact_str() && unsafe { (*self.0.cast::<ffi::PyASCIIObject>()).length } as usize > length
+    }
+
     /// The exact type, common ones first. A subclass is `Other`.
     #[inline(always)]
     pub fn exact(self) -> Builtin {
@@ -290,6 +297,12 @@ fn prefetch(start: *const i8, lines: usize) {
 /// Ints and strs are read in place. A build option can change an int's digits, and a compiler the
 /// order of a str's flags.
 pub fn check_interpreter(py: Python<'_>) -> PyResult<()> {
+    let gil = py.import("sys")?.getattr("flags")?.getattr_opt("gil")?;
+    if gil.is_some_and(|gil| gil.eq(0).unwrap_or(false)) {
+        return Err(pyo3::exceptions::PyImportError::new_err(
+            "canonid reads objects in place, and needs the GIL to keep them still; unset PYTHON_GIL=0 or -X gil=0",
+        ));
+    }
     let bits: u32 = py.import("sys")?.getattr("int_info")?.getattr("bits_per_digit")?.extract()?;
     let is_read_right = |text: &str| Raw::from(PyString::new(py, text).as_any()).ascii().is_some() == text.is_ascii();
     if HAS_KNOWN_LAYOUTS && (bits != 30 || !["ascii", "é", "東", "😀"].into_iter().all(is_read_right)) {

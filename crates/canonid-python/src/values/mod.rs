@@ -1,5 +1,6 @@
 //! Python values into the writer.
 
+pub mod key;
 mod objects;
 mod overrides;
 mod shapes;

@@ -5,12 +5,13 @@
 
 use std::cell::Cell;
 
-use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Shape, Writer};
+use canonid::{Error, ErrorKind, MAX_INTEGER_DIGITS, Profile, Result, Segment, Shape, Writer, memory};
 use hashbrown::HashMap;
 use num_bigint::BigInt;
 use pyo3::prelude::*;
 
 use super::{
+    key::{Key, Owner},
     objects, overrides,
     shapes::{self, Entry, Shapes},
 };
@@ -36,9 +37,9 @@ enum Sharing {
 pub struct Walker<'py> {
     shapes: Box<Shapes>,
     /// The entries of every dict that the walk is inside.
-    entries: Vec<Entry<'py>>,
+    pub(super) entries: Vec<Entry<'py>>,
     /// References that keep those entries alive, in a digest.
-    held: Vec<Bound<'py, PyAny>>,
+    pub(super) held: Vec<Bound<'py, PyAny>>,
     /// Containers whose overridden methods are checked after the walk.
     overriding: Vec<Bound<'py, PyAny>>,
     /// The one of those that failed its check, while a second walk finds its path.
@@ -50,8 +51,8 @@ pub struct Walker<'py> {
     /// The text length of large objects seen so far, by address.
     lengths: HashMap<usize, (usize, Bound<'py, PyAny>)>,
     raised: Option<PyErr>,
-    /// If set, collects the users' functions and classes that a digest meets.
-    pub met: Option<Vec<Bound<'py, PyAny>>>,
+    /// Set in key mode, which takes the `digest` profile.
+    pub key: Option<Box<Key<'py>>>,
     pub(super) context: Option<Box<objects::Context<'py>>>,
 }
 
@@ -71,7 +72,7 @@ impl<'py> Walker<'py> {
             is_plain_only: false,
             lengths: HashMap::new(),
             raised: None,
-            met: None,
+            key: None,
             context: None,
         };
         let result = job(&mut walker);
@@ -141,13 +142,6 @@ impl<'py> Walker<'py> {
         error
     }
 
-    #[inline]
-    pub(super) fn meet(&mut self, code: &Bound<'py, PyAny>) {
-        if let Some(met) = self.met.as_mut().filter(|met| !met.iter().rev().take(8).any(|known| known.is(code))) {
-            met.push(code.clone());
-        }
-    }
-
     pub fn take_raised(&mut self) -> Option<PyErr> {
         self.raised.take()
     }
@@ -159,7 +153,7 @@ impl<'py> Walker<'py> {
         }
         match value.exact() {
             Builtin::Int => self.integer(writer, value),
-            Builtin::Float => writer.float(value.float().unwrap_or(f64::NAN)),
+            Builtin::Float => self.float::<DIGEST>(writer, value),
             Builtin::Bool(truth) => writer.bool(truth),
             Builtin::None => writer.null(),
             Builtin::List if value.length() == 0 => writer.array(0, |_, _| Ok(())),
@@ -171,7 +165,17 @@ impl<'py> Walker<'py> {
     #[inline(never)]
     fn large<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
         let _held = DIGEST.then(|| value.bound());
-        let is_watched = writer.length() >= WATCH_BYTES && self.sharing != Sharing::WithinLimit;
+        if DIGEST && self.key.is_some() && !value.is_exact_str() {
+            return self.unless_cyclic(writer, value, |walker, writer| walker.acyclic::<true>(writer, value));
+        }
+        self.acyclic::<DIGEST>(writer, value)
+    }
+
+    #[inline(always)]
+    fn acyclic<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        // One long string can pass the mark by itself, and must not be written twice before it is noticed.
+        let is_long = writer.length() >= WATCH_BYTES || value.is_longer_str_than(WATCH_BYTES);
+        let is_watched = is_long && self.sharing != Sharing::WithinLimit;
         if is_watched && value.reference_count() > 1 + isize::from(DIGEST) {
             return self.shared::<DIGEST>(writer, value);
         }
@@ -209,7 +213,7 @@ impl<'py> Walker<'py> {
         match (value.base(), value.text()) {
             (_, Some(text)) => writer.string(text),
             (Builtin::Int, _) => self.integer(writer, value),
-            (Builtin::Float, _) => writer.float(value.float().unwrap_or(f64::NAN)),
+            (Builtin::Float, _) => self.float::<DIGEST>(writer, value),
             (Builtin::Dict, _) => self.dict::<DIGEST>(writer, value),
             (Builtin::List | Builtin::Tuple, _) => self.list::<DIGEST>(writer, value),
             _ => Err(ErrorKind::Unsupported(format!(
@@ -224,7 +228,10 @@ impl<'py> Walker<'py> {
     fn shared<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
         self.needs_the_gil()?;
         match (self.lengths.get(&value.address()), self.root) {
-            (Some(&(length, _)), _) if self.sharing == Sharing::Measuring => return writer.skip(length),
+            (Some(&(length, _)), _) if self.sharing == Sharing::Measuring => {
+                self.key.iter_mut().for_each(|key| key.owner = None);
+                return writer.skip(length);
+            }
             (Some(_), Some(root)) => {
                 // Any other refusal is left for this walk to reach, so that its path comes out right.
                 let (entries, held) = (self.entries.len(), self.held.len());
@@ -248,13 +255,28 @@ impl<'py> Walker<'py> {
     /// Checks the limits of a whole value, visiting each large shared object once.
     fn measure(&mut self, profile: Profile, root: Raw<'py>) -> Result<()> {
         self.sharing = Sharing::Measuring;
-        let context = self.context.take();
+        let (context, key) = (self.context.take(), self.key.take());
+        self.key = key.as_ref().map(|key| key.afresh().into());
         let measured = Writer::new(profile).id(|writer| {
             writer.only_count();
             self.write_root(writer, root)
         });
-        (self.sharing, self.context) = (Sharing::WithinLimit, context);
+        (self.sharing, self.context, self.key) = (Sharing::WithinLimit, context, key);
         measured.map(drop)
+    }
+
+    #[inline(always)]
+    fn float<const DIGEST: bool>(&mut self, writer: &mut Writer, value: Raw<'py>) -> Result<()> {
+        let float = value.float().unwrap_or(f64::NAN);
+        if DIGEST && !float.is_finite() && self.spells_non_finite() {
+            return writer.tagged("float", |writer| writer.string(&*float.to_string().to_lowercase()));
+        }
+        writer.float(float)
+    }
+
+    /// NaN stands for a missing value in a key and in a table's cell, and equals itself there.
+    pub(super) fn spells_non_finite(&mut self) -> bool {
+        self.ruling_key().is_some() || self.context.as_ref().is_some_and(|context| context.is_in_table)
     }
 
     #[inline(always)]
@@ -273,6 +295,9 @@ impl<'py> Walker<'py> {
 
     #[inline(always)]
     pub fn list<const DIGEST: bool>(&mut self, writer: &mut Writer, list: Raw<'py>) -> Result<()> {
+        if DIGEST && self.key.as_ref().is_some_and(|key| key.follows_steps()) {
+            return self.items(writer, &objects::elements(&list.bound()));
+        }
         writer.begin_array()?;
         let (mut index, length) = (0, list.length());
         while index < length {
@@ -290,6 +315,14 @@ impl<'py> Walker<'py> {
             index += written.max(1);
         }
         writer.end_array()
+    }
+
+    /// Writes an array of a digest, one step at a time.
+    pub(super) fn items(&mut self, writer: &mut Writer, items: &[Bound<'py, PyAny>]) -> Result<()> {
+        writer.array(items.len(), |writer, index| {
+            let step = || Some(Segment::Index(index));
+            self.under(writer, step, |walker, writer| walker.value::<true>(writer, (&items[index]).into()))
+        })
     }
 
     #[inline(always)]
@@ -312,6 +345,9 @@ impl<'py> Walker<'py> {
                 |writer, index| self.value::<DIGEST>(writer, entries[index][1]),
             );
         }
+        let count = dict.stored_entry_count();
+        memory::reserve(&mut self.entries, count)?;
+        memory::reserve(&mut self.held, if DIGEST { 2 * count } else { 0 })?;
         self.object::<DIGEST>(writer, |entries| {
             dict.for_each_entry(|key, value| {
                 key.prefetch();
@@ -324,7 +360,9 @@ impl<'py> Walker<'py> {
     /// In key order the values lie all over memory, so each is asked for well ahead.
     #[inline(never)]
     fn large_dict(&mut self, writer: &mut Writer, shape: &Shape, entries: &[[Raw<'py>; 2]]) -> Result<()> {
-        let values: Vec<_> = shape.order().map(|index| entries[index][1]).collect();
+        let mut values = Vec::new();
+        memory::reserve(&mut values, entries.len())?;
+        values.extend(shape.order().map(|index| entries[index][1]));
         let mut position = 0;
         writer.object(shape, |writer, _| {
             values.get(position + 12).inspect(|ahead| ahead.prefetch());
@@ -343,6 +381,12 @@ impl<'py> Walker<'py> {
         let (first, first_held) = (self.entries.len(), self.held.len());
         self.entries.reserve(USUAL_ENTRIES);
         gather(&mut self.entries);
+        let key = self.key.as_mut().filter(|_| DIGEST);
+        let (follows_steps, owner) = key.map_or((false, None), |key| (key.follows_steps(), key.owner.take()));
+        let is_sifted = follows_steps || owner.is_some();
+        if is_sifted {
+            self.sift(first, owner.as_ref())?;
+        }
         let (mut hash, mut has_plain_keys) = (0, true);
         for &(key, value) in &self.entries[first..] {
             value.prefetch_content();
@@ -354,13 +398,21 @@ impl<'py> Walker<'py> {
         }
         if has_plain_keys || !DIGEST && self.check_keys(first)? {
             let shape = self.shapes.get(writer.profile(), hash, self.entries[first..].iter().map(|&(key, _)| key))?;
+            // An instance with a rule gains attributes as it is used, in no lasting order.
+            let is_ordered = DIGEST && shape.len() > 1 && owner.as_ref().is_none_or(|owner| owner.attribute.is_some());
+            if is_ordered && let Some(key) = &mut self.key {
+                key.note_order(shape.order());
+            }
             writer.object(
                 &shape,
                 #[inline(always)]
-                |writer, index| self.value::<DIGEST>(writer, self.entries[first + index].1),
+                |writer, index| match self.entries[first + index] {
+                    entry if DIGEST && is_sifted => self.sifted_value(writer, entry, owner.as_ref()),
+                    (_, value) => self.value::<DIGEST>(writer, value),
+                },
             )?;
         } else {
-            self.pairs(writer, first)?;
+            self.pairs(writer, first, owner.as_ref())?;
         }
         self.entries.truncate(first);
         if DIGEST {
@@ -379,13 +431,14 @@ impl<'py> Walker<'py> {
     }
 
     #[cold]
-    fn pairs(&mut self, writer: &mut Writer, first: usize) -> Result<()> {
+    fn pairs(&mut self, writer: &mut Writer, first: usize, owner: Option<&Owner<'py>>) -> Result<()> {
         self.held.extend(self.entries[first..].iter().map(|(key, _)| key.bound()));
         writer.begin_object()?;
         for index in first..self.entries.len() {
             let (key, value) = self.entries[index];
             writer.any_key(|writer| self.value::<true>(writer, key)).map_err(|error| error.under(Segment::Each))?;
-            self.value::<true>(writer, value).map_err(|error| error.under(segment_for(key)))?;
+            self.note_key(key)?;
+            self.sifted_value(writer, (key, value), owner).map_err(|error| error.under(segment_for(key)))?;
         }
         writer.end_object()
     }

@@ -11,14 +11,22 @@ use super::{
     form::Form,
     functions,
     known::{self, Reader},
-    numpy, temporal, typing, unreadable,
+    numpy, temporal, typing, unreadable, unsupported,
 };
 use crate::{
     cpython::{Class, Raw},
     values::walker::big_int,
 };
 
-pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, is_by_name: bool) -> Result<Form<'py>> {
+/// Where in a walk a value is read.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub is_by_name: bool,
+    pub is_digest: bool,
+    pub spells_non_finite: bool,
+}
+
+pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, reading: Reading) -> Result<Form<'py>> {
     let object = native.object;
     let storage = || Form::Storage(object.clone());
     let value = |name| native.get(name).map(Form::Value);
@@ -46,7 +54,7 @@ pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, is_by_name: bool) -> R
             Form::tagged(name, Form::List(fields.iter().map(|name| value(name)).collect::<Result<_>>()?))
         }
         Reader::Members(name) => Form::tagged(name, Form::values(native.members(native.base))),
-        Reader::Decimal => Form::tagged("Decimal", decimal(native)?),
+        Reader::Decimal => Form::tagged("Decimal", decimal(native, reading.spells_non_finite)?),
         Reader::Fraction => {
             let terms = [required(object, "_numerator")?, required(object, "_denominator")?];
             Form::tagged("Fraction", Form::List(terms.map(Form::Value).into()))
@@ -80,10 +88,11 @@ pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, is_by_name: bool) -> R
         Reader::Secret => Form::tagged("secret", Form::Secret(required(object, "_secret_value")?)),
         Reader::Sentinel(name) => Form::tagged("sentinel", Form::text(name)),
         Reader::Array => numpy::array(native)?,
-        Reader::ArrayScalar => numpy::scalar(native)?,
+        Reader::ArrayScalar => numpy::scalar(native, reading.spells_non_finite)?,
+        Reader::Table => Form::tagged("table", Form::Table(table_parts(object)?)),
         Reader::Dtype => Form::tagged("dtype", numpy::dtype(object)?),
         Reader::Class | Reader::NamedType => Form::Named(object.clone()),
-        Reader::Function => functions::function(native, is_by_name)?,
+        Reader::Function => functions::function(native, reading)?,
         Reader::NativeFunction => functions::native_function(native)?,
         Reader::NativeMethod => functions::native_method(native)?,
         Reader::BoundMethod => Form::tagged(
@@ -97,6 +106,12 @@ pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, is_by_name: bool) -> R
         Reader::Parameters => typing::parameters(native)?,
         Reader::TypeVariable => typing::variable(native)?,
     })
+}
+
+/// The libraries' own methods read a table, so Python takes it apart.
+fn table_parts<'py>(table: &Object<'py>) -> Result<Object<'py>> {
+    let parts = table.py().import("canonid._table_parts").and_then(|module| module.call_method1("parts", (table,)));
+    parts.map_err(|why| unsupported(table, &format!("cannot be read: {}", why.value(table.py()))))
 }
 
 /// The mapping behind a mappingproxy, whose own methods would call the mapping's.
@@ -120,11 +135,17 @@ fn ordered_entries<'py>(native: Native<'_, 'py>) -> Result<Vec<(Object<'py>, Obj
 }
 
 /// `str` would depend on the thread's context.
-fn decimal<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
+fn decimal<'py>(native: Native<'_, 'py>, spells_non_finite: bool) -> Result<Form<'py>> {
     let [sign, digits, exponent] = &access::elements(&native.call("as_tuple")?)[..] else {
         return Err(unreadable(native.object));
     };
-    let exponent = Raw::from(exponent).integer().ok_or(ErrorKind::NotFinite)?;
+    let Some(exponent) = Raw::from(exponent).integer() else {
+        return if spells_non_finite {
+            native.call("__str__").map(Form::Value)
+        } else {
+            Err(ErrorKind::NotFinite.into())
+        };
+    };
     let sign = if Raw::from(sign).integer() == Some(1) { "-" } else { "" };
     let digits = (0..).map_while(|index| char::from_digit(Raw::from(digits).element(index)?.integer()? as u32, 10));
     Ok(Form::text(format!("{sign}{}e{exponent}", String::from_iter(digits))))

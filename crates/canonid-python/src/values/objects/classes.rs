@@ -9,7 +9,7 @@ use pyo3::{prelude::*, types::PyFunction};
 use super::{
     Object, Out,
     access::{self, Native},
-    fields,
+    captured, fields,
     form::Form,
     functions, known,
     plan::{self, Family},
@@ -85,14 +85,15 @@ impl<'py> Out<'_, 'py> {
                 break;
             };
             self.writer.key(&*name)?;
-            let written = shape(&object).and_then(|shape| self.by_name(false, |out| out.form(&shape)));
+            let written =
+                shape(&object, self.is_digest()).and_then(|shape| self.by_name(false, |out| out.form(&shape)));
             written.map_err(|error| error.under(Segment::Key(name)))?;
         }
         self.writer.end_object()
     }
 }
 
-fn shape<'py>(object: &Object<'py>) -> Result<Form<'py>> {
+fn shape<'py>(object: &Object<'py>, is_digest: bool) -> Result<Form<'py>> {
     let py = object.py();
     let scoped = |module: Option<String>, form: Form<'py>| {
         Form::Scoped(module.and_then(|module| access::module(py, &module)), form.into())
@@ -103,15 +104,18 @@ fn shape<'py>(object: &Object<'py>) -> Result<Form<'py>> {
     };
     let plan = plan::of(&class);
     let is_enum = matches!(plan.family, Family::Enum | Family::Flag);
-    let declared = if is_enum { fields::Declared::of_enum(&class) } else { fields::Declared::of(&class)? };
+    let declared = if is_enum { fields::Declared::of_enum(&class) } else { fields::Declared::of(&class, is_digest)? };
     let mut attributes = if is_enum { Vec::new() } else { data_attributes(&class, &plan.rules.ignore) };
     attributes.retain(|(name, _)| !declared.covers(name));
     let is_implied = |base: &Class| base.bases().is_empty();
     let bases = class.bases().into_iter().filter(|base| !is_implied(base)).map(|base| Form::Value(base.0.into_any()));
     let doc = class.own("__doc__").filter(|doc| !is_generated(doc, &class, is_enum));
+    let is_local = plan.local_classes.first() == Some(&0);
+    let captured = if is_digest && is_local { captured::by_methods(&class) } else { Vec::new() };
     let record = Form::record([
         ("attributes", attributes_form(attributes).unless_empty()),
         ("bases", Form::List(bases.collect()).unless_empty()),
+        ("captured", Form::Record(captured).unless_empty()),
         ("doc", doc.and_then(|doc| functions::docstring(&doc))),
         ("fields", Form::List(declared.fields).unless_empty()),
         ("generic_bases", Form::List(generic_bases(&class)).unless_empty()),

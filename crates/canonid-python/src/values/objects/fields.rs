@@ -2,7 +2,7 @@
 //! left out, so that a library can add settings without changing digests.
 
 use canonid::{ErrorKind, Result};
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::IntoPyDict};
 
 use super::{
     Object,
@@ -24,13 +24,16 @@ pub struct Declared<'py> {
 }
 
 impl<'py> Declared<'py> {
-    pub fn of(class: &Class<'py>) -> Result<Self> {
+    pub fn of(class: &Class<'py>, is_digest: bool) -> Result<Self> {
         let mut declared = Self::default();
         let is_model = class.own("__pydantic_decorators__").is_some();
+        if is_model {
+            resolve_references(class);
+        }
         if let Some(fields) =
             class.own("__pydantic_fields__").or_else(|| class.own("model_fields")).filter(|_| is_model)
         {
-            declared.add_pydantic(class, &fields);
+            declared.add_pydantic(class, &fields, is_digest);
         } else if class.own("__fields__").is_some() && class.own("__config__").is_some() {
             let problem = "a pydantic 1 class is not read as a value; pass its schema(), or move to pydantic 2";
             return Err(ErrorKind::Unsupported(problem.into()).into());
@@ -73,7 +76,7 @@ impl<'py> Declared<'py> {
     }
 
     /// The core schema holds addresses and may not be built yet, so the fields are read.
-    fn add_pydantic(&mut self, class: &Class<'py>, fields: &Object<'py>) {
+    fn add_pydantic(&mut self, class: &Class<'py>, fields: &Object<'py>, is_digest: bool) {
         for (name, field) in access::named_entries(fields) {
             self.add(name, pydantic_field(&field));
         }
@@ -91,6 +94,7 @@ impl<'py> Declared<'py> {
                 ("kind", kind),
                 ("mode", setting("mode")),
                 ("name", Some(Form::text(name))),
+                ("settings", info.filter(|_| is_digest).and_then(|info| decorator_settings(&info))),
             ])
         });
         self.add_option("validators", Form::List(decorators.collect()).unless_empty());
@@ -173,6 +177,35 @@ impl<'py> Declared<'py> {
     }
 }
 
+/// Has a model resolve its forward references as its first use would, unless that takes the user's code.
+fn resolve_references(model: &Class) {
+    let is_resolved = |field: &Object| !stored(field, "_complete").is_some_and(|complete| is_false(&complete));
+    let fields = model.own("__pydantic_fields__").map(|fields| access::entries(&fields)).unwrap_or_default();
+    if fields.iter().all(|(_, field)| is_resolved(field)) {
+        return;
+    }
+    let py = model.0.py();
+    let rebuild = || {
+        let options = [("raise_errors", 0), ("_parent_namespace_depth", 0)].into_py_dict(py).ok()?;
+        model.0.call_method("model_rebuild", (), Some(&options)).ok()
+    };
+    // Without it the references count as they are written.
+    let _ = lazy::annotations(py, rebuild);
+}
+
+/// What a computed field, serializer or validator was declared with, where that is not the default.
+fn decorator_settings<'py>(info: &Object<'py>) -> Option<Form<'py>> {
+    let undefined = access::global(info.py(), "pydantic_core", "PydanticUndefined");
+    let is_default = |name: &str, value: &Object| match name {
+        "fields" | "mode" | "wrapped_property" | "alias_priority" => true,
+        "when_used" => Raw::from(value).is_named("always"),
+        "repr" => is_true(value),
+        _ => is_unset(value) || undefined.as_ref().is_some_and(|marker| marker.is(value)),
+    };
+    let settings = state(info).into_iter().filter(|(name, value)| !is_default(name, value));
+    Form::Record(settings.map(|(name, value)| (name.into(), Form::ByName(value))).collect()).unless_empty()
+}
+
 /// attrs and msgspec wrap a factory in a `Factory` and store it as the default.
 fn default_or_factory(default: Object<'_>) -> (&'static str, Form<'_>) {
     let class = Class::of(&default);
@@ -211,7 +244,7 @@ pub fn pydantic_field<'py>(field: &Object<'py>) -> Fields<'py> {
     let setting = |(name, value): (String, Object<'py>)| match &*name {
         "default" => Some((name.into(), Form::Value(value))),
         _ if name.starts_with('_') || is_unset(&value) || name == "repr" && is_true(&value) => None,
-        "annotation" => Some(("type".into(), Form::Type(value))),
+        "annotation" => Some(("type".into(), Form::FieldType(value))),
         _ => Some((name.into(), Form::ByName(value))),
     };
     settings.filter_map(setting).collect()

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use canonid::{Id, Profile, Result, Segment, Text, Writer, tag};
 use pyo3::{prelude::*, types::PyString};
 
-use super::{Object, Out, binary::Content, typing::Scope};
-use crate::values::walker::segment_for;
+use super::{Context, Object, Out, binary::Content, typing::Scope};
+use crate::values::{key::Owner, walker::segment_for};
 
 /// Keeps a secret's hash apart from the digest of the same value in the open.
 const SECRET_DOMAIN: &str = "canonid secret";
@@ -26,6 +26,16 @@ pub enum Form<'py> {
     Named(Object<'py>),
     /// The shapes of the classes that are listed under the outermost one.
     Shapes,
+    /// A dict of further attributes, which a key sifts as it does their owner's.
+    Attributes(Object<'py>, Owner<'py>),
+    /// What the code at this address has captured. That may lead back to the code, and is then left out.
+    Captured(usize, Box<Form<'py>>),
+    /// The plain values that stand for a table.
+    Table(Object<'py>),
+    /// A pydantic field's type.
+    FieldType(Object<'py>),
+    /// The members of a union, in the declared order.
+    Union(Vec<Object<'py>>),
     Secret(Object<'py>),
     Null,
     Bool(bool),
@@ -99,6 +109,22 @@ impl<'py> Out<'_, 'py> {
             Form::ByName(value) => self.by_name(true, |out| out.value(value)),
             Form::Named(value) => self.named(value),
             Form::Shapes => self.uncounted(|out| out.shapes()),
+            Form::Attributes(dict, owner) => {
+                self.walker.key.iter_mut().for_each(|key| key.owner = Some(owner.clone()));
+                self.value(dict)
+            }
+            Form::Captured(code, _) if self.context().capturing.contains(code) => self.writer.null(),
+            Form::Captured(code, captured) => {
+                self.context().capturing.push(*code);
+                let written = self.form(captured);
+                self.context().capturing.pop();
+                written
+            }
+            Form::Table(parts) => self.with(|context| &mut context.is_in_table, true, |out| out.value(parts)),
+            Form::FieldType(value) => {
+                self.with(|context| &mut context.keeps_union_order, true, |out| out.form(&Form::Type(value.clone())))
+            }
+            Form::Union(members) => self.union(members),
             Form::Secret(value) => self.secret(value),
             Form::Null => self.writer.null(),
             Form::Bool(truth) => self.writer.bool(*truth),
@@ -106,18 +132,22 @@ impl<'py> Out<'_, 'py> {
             Form::Text(text) => self.writer.string(&**text),
             Form::CodePoints(points) => self.writer.string(Text::Ucs4(points)),
             Form::Binary(content) => self.binary(content),
-            Form::Items(items) => {
-                let walker = &mut *self.walker;
-                self.writer.array(items.len(), |writer, index| walker.value::<true>(writer, (&items[index]).into()))
-            }
+            Form::Items(items) => self.walker.items(self.writer, items),
             Form::Members(members) => {
                 let walker = &mut *self.walker;
-                self.writer.set(|writer| {
+                walker.key.iter_mut().for_each(|key| key.open_sets += 1);
+                let written = self.writer.set(|writer| {
                     members.iter().try_for_each(|member| {
                         writer.set_member();
-                        Out { walker, writer }.form(member)
+                        walker.under(
+                            writer,
+                            || Some(Segment::Each),
+                            |walker, writer| Out { walker, writer }.form(member),
+                        )
                     })
-                })
+                });
+                walker.key.iter_mut().for_each(|key| key.open_sets -= 1);
+                written
             }
             Form::Pairs(pairs) => self.pairs(pairs),
             Form::List(items) => self.uncounted(|out| {
@@ -155,7 +185,9 @@ impl<'py> Out<'_, 'py> {
             out.writer.begin_object()?;
             for (name, form) in fields {
                 out.writer.key(&**name)?;
-                out.form(form).map_err(|error| segment(name).into_iter().fold(error, canonid::Error::under))?;
+                let written =
+                    out.walker.under(out.writer, || segment(name), |walker, writer| Out { walker, writer }.form(form));
+                written.map_err(|error| segment(name).into_iter().fold(error, canonid::Error::under))?;
             }
             out.writer.end_object()
         })
@@ -167,7 +199,8 @@ impl<'py> Out<'_, 'py> {
             self.uncounted(|out| {
                 out.writer.begin_array()?;
                 out.value(key).map_err(|error| error.under(Segment::Each))?;
-                out.value(value).map_err(|error| error.under(segment_for(key.into())))?;
+                let written = out.walker.sifted_value(out.writer, (key.into(), value.into()), None);
+                written.map_err(|error| error.under(segment_for(key.into())))?;
                 out.writer.end_array()
             })?;
         }
@@ -175,9 +208,19 @@ impl<'py> Out<'_, 'py> {
     }
 
     pub fn by_name(&mut self, is_by_name: bool, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let outer = std::mem::replace(&mut self.context().is_by_name, is_by_name);
+        self.with(|context| &mut context.is_by_name, is_by_name, write)
+    }
+
+    /// Runs `write` with one of the context's flags set to `value`.
+    fn with(
+        &mut self,
+        flag: for<'a> fn(&'a mut Context<'py>) -> &'a mut bool,
+        value: bool,
+        write: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = std::mem::replace(flag(self.context()), value);
         let written = write(self);
-        self.context().is_by_name = outer;
+        *flag(self.context()) = outer;
         written
     }
 

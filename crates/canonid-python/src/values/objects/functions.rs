@@ -6,6 +6,8 @@ use pyo3::prelude::*;
 use super::{
     Object,
     access::{self, Native},
+    builtins::Reading,
+    captured,
     form::Form,
     known, lazy, plan, unreadable,
 };
@@ -22,23 +24,34 @@ fn name_of<'py>(native: Native<'_, 'py>, attribute: &str) -> Result<Form<'py>> {
 }
 
 /// The standard library's parameters and docstrings change between versions.
-fn is_standard(function: Native) -> bool {
-    let (py, text) = (function.object.py(), |name| access::string(&function.get(name).ok()?));
-    let module = text("__module__").filter(|module| known::is_standard_module(py, module));
-    let found = module.and_then(|module| access::global(py, &module, &text("__qualname__")?));
-    found.is_some_and(|found| found.is(function.object))
+pub fn is_standard(function: &Object) -> bool {
+    let class = Class::of(function);
+    let text = |name| access::string(&Native { base: &class, object: function }.get(name).ok()?);
+    let module = text("__module__").filter(|module| known::is_standard_module(function.py(), module));
+    let found = module.and_then(|module| access::global(function.py(), &module, &text("__qualname__")?));
+    found.is_some_and(|found| found.is(function))
 }
 
-pub fn function<'py>(native: Native<'_, 'py>, is_by_name: bool) -> Result<Form<'py>> {
+/// Whether a function is a lambda or a closure, which its name does not identify.
+pub fn is_anonymous(function: &Object) -> bool {
+    let field = |name| function.getattr("__code__").and_then(|code| code.getattr(name)).ok();
+    // A method that uses `super()` closes over its class, which its name already gives.
+    let cells = field("co_freevars").map(|names| access::elements(&names)).unwrap_or_default();
+    cells.iter().any(|name| !Raw::from(name).is_named("__class__"))
+        || field("co_name").is_some_and(|name| Raw::from(&name).is_named("<lambda>"))
+}
+
+pub fn function<'py>(native: Native<'_, 'py>, reading: Reading) -> Result<Form<'py>> {
     let name = name_of(native, "__qualname__")?;
-    if is_by_name || is_standard(native) {
-        return Ok(Form::tagged("function", name));
+    if reading.is_by_name || is_standard(native.object) {
+        let is_local = matches!(&name, Form::Text(name) if name.contains("<locals>") || name.contains("<lambda>"));
+        let captured = (reading.is_digest && is_local).then(|| captured::by_function(native.object, None)).flatten();
+        let captured = captured.map(|form| Form::Captured(native.object.as_ptr().addr(), form.into()));
+        return Ok(Form::tagged("function", name).with_part("captured", captured));
     }
     let (py, code) = (native.object.py(), native.get("__code__")?);
     let field = |name| code.getattr(name).map_err(|_| unreadable(native.object));
-    // A method that uses `super()` closes over its class, which its name already gives.
-    let has_cells = access::elements(&field("co_freevars")?).iter().any(|name| !Raw::from(name).is_named("__class__"));
-    if has_cells || Raw::from(&field("co_name")?).is_named("<lambda>") {
+    if is_anonymous(native.object) {
         let problem = "a function that is a lambda or a closure is not identified by its name; use a module-level \
             function, with functools.partial for its values, or leave the field out with register(owner, ignore=[...])";
         return Err(ErrorKind::Unsupported(problem.into()).into());

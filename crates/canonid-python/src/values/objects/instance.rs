@@ -9,13 +9,16 @@ use pyo3::{
 use super::{
     Object, Out,
     access::{self, Native},
-    builtins, classes,
+    builtins, captured, classes,
     form::{Fields, Form},
     known::Reader,
     plan::{self, Family, Plan},
     unreadable, unsupported,
 };
-use crate::cpython::{Class, Raw, instance_dict};
+use crate::{
+    cpython::{Class, Raw, instance_dict},
+    values::key::Owner,
+};
 
 const HIDDEN: &str = "keeps state that Python cannot see, so different ones would share a digest; pass what \
     identifies it, leave the field out with register(owner, ignore=[...]), or use register(cls, reduce=...) or \
@@ -40,34 +43,77 @@ impl<'py> Out<'_, 'py> {
     pub fn instance(&mut self, object: &Object<'py>) -> Result<()> {
         let class = Class::of(object);
         let plan = plan::of(&class);
+        if self.walker.ruling_key().is_some() {
+            return self.keyed_instance(&plan, &class, object);
+        }
+        self.plain_instance(&plan, &class, object)
+    }
+
+    #[inline]
+    pub fn plain_instance(&mut self, plan: &Plan, class: &Class<'py>, object: &Object<'py>) -> Result<()> {
+        self.meet(plan, class, object);
+        self.owned_instance(plan, class, object, None)
+    }
+
+    #[inline]
+    pub fn meet(&mut self, plan: &Plan, class: &Class<'py>, object: &Object<'py>) {
         match plan.reader {
             Some((Reader::Function, _)) => self.walker.meet(object),
             _ if !plan.is_library => self.walker.meet(&class.0),
             _ => {}
         }
-        if let Some(written) = plan.is_simple.then(|| self.simple_instance(&plan, object)).flatten() {
+    }
+
+    /// `owner` is given where a key's rule sifts the attributes.
+    #[inline]
+    pub fn owned_instance(
+        &mut self,
+        plan: &Plan,
+        class: &Class<'py>,
+        object: &Object<'py>,
+        owner: Option<&Owner<'py>>,
+    ) -> Result<()> {
+        let is_simple =
+            plan.is_simple && owner.is_none() && !self.walker.key.as_ref().is_some_and(|key| key.follows_steps());
+        if let Some(written) = is_simple.then(|| self.simple_instance(plan, object)).flatten() {
             return written;
         }
+        if let Some(reduce) = &plan.rules.reduce {
+            return self.reduced(plan, reduce.bind(object.py()).call1((object,)));
+        }
+        self.nested(|out| out.any_instance(plan, class, object, owner))
+    }
+
+    fn nested(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if self.context().open_objects >= MAX_OPEN_OBJECTS {
             return Err(ErrorKind::TooDeep.into());
         }
         self.context().open_objects += 1;
-        let written = self.any_instance(&plan, &class, object);
+        let written = write(self);
         self.context().open_objects -= 1;
         written
     }
 
-    #[inline(never)]
-    fn any_instance(&mut self, plan: &Plan, class: &Class<'py>, object: &Object<'py>) -> Result<()> {
-        if let Some(reduce) = &plan.rules.reduce {
-            let reduced =
-                reduce.bind(object.py()).call1((object,)).map_err(|exception| self.walker.raise(exception))?;
-            self.context().hashes.forget();
-            return self.tagged(plan.name()?, |out| {
+    /// Writes what a function has given in an instance's place.
+    pub fn reduced(&mut self, plan: &Plan, given: PyResult<Object<'py>>) -> Result<()> {
+        let reduced = given.map_err(|exception| self.walker.raise(exception))?;
+        self.context().hashes.forget();
+        self.nested(|out| {
+            out.tagged(plan.name()?, |out| {
                 out.form(&Form::Record(Vec::new()))?;
                 out.parts(&vec![("reduced".into(), Form::Value(reduced))])
-            });
-        }
+            })
+        })
+    }
+
+    #[inline(never)]
+    fn any_instance(
+        &mut self,
+        plan: &Plan,
+        class: &Class<'py>,
+        object: &Object<'py>,
+        owner: Option<&Owner<'py>>,
+    ) -> Result<()> {
         let is_whole = plan.is_whole;
         if plan.hides_state && !plan.rules.visible_only && !is_whole && !plan.is_bare {
             return Err(unsupported(object, HIDDEN));
@@ -78,7 +124,7 @@ impl<'py> Out<'_, 'py> {
         let has_state = || dict.is_some() && !instance.state().is_empty();
         match base {
             Some(base) if is_whole || plan.is_bare && !has_state() => self.form(&base),
-            base => self.named_instance(instance, base),
+            base => self.named_instance(instance, base, owner),
         }
     }
 
@@ -86,10 +132,20 @@ impl<'py> Out<'_, 'py> {
         let base = if index == 0 { Some(class.clone()) } else { class.mro().into_iter().nth(index) };
         let base = base.ok_or_else(|| unreadable(object))?;
         let is_by_name = self.walker.context.as_ref().is_some_and(|context| context.is_by_name);
-        builtins::read(reader, Native { base: &base, object }, is_by_name)
+        let reading = builtins::Reading {
+            is_by_name,
+            is_digest: self.is_digest(),
+            spells_non_finite: self.walker.spells_non_finite(),
+        };
+        builtins::read(reader, Native { base: &base, object }, reading)
     }
 
-    fn named_instance(&mut self, mut instance: Instance<'_, 'py>, base: Option<Form<'py>>) -> Result<()> {
+    fn named_instance(
+        &mut self,
+        mut instance: Instance<'_, 'py>,
+        base: Option<Form<'py>>,
+        owner: Option<&Owner<'py>>,
+    ) -> Result<()> {
         let Instance { plan, object, dict } = instance;
         let mut parts: Fields = base.map(|base| ("base".into(), base)).into_iter().collect();
         // Writing a dict that is its own `__dict__` twice would double the text at each level.
@@ -97,12 +153,20 @@ impl<'py> Out<'_, 'py> {
             parts.push(("own_dict".into(), Form::Bool(true)));
         }
         instance.dict.take_if(|dict| dict.is(object));
-        instance.add_parts(&mut parts)?;
+        instance.add_parts(&mut parts, self.is_digest())?;
+        if self.walker.ruling_key().is_some() && plan.family == Family::Pydantic {
+            self.sift_model_parts(&mut parts, owner)?;
+        }
         if matches!(plan.family, Family::Enum | Family::Flag) {
             return self.member(instance, parts);
         }
         let is_empty = || instance.dict.is_none_or(|dict| dict.cast::<PyDict>().is_ok_and(|dict| dict.is_empty()));
-        if !plan.declares_fields() && parts.is_empty() && is_empty() && !self.context().is_by_name {
+        if !plan.declares_fields()
+            && parts.is_empty()
+            && is_empty()
+            && !self.context().is_by_name
+            && self.walker.ruling_key().is_none()
+        {
             return Err(unsupported(object, STATELESS));
         }
         self.tagged(plan.name()?, |out| {
@@ -110,6 +174,7 @@ impl<'py> Out<'_, 'py> {
             if plan.reader.is_some() && instance.state().is_empty() {
                 out.form(&Form::Record(Vec::new()))?;
             } else {
+                out.walker.key.iter_mut().for_each(|key| key.owner = owner.cloned());
                 out.walker.object::<true>(out.writer, |entries| instance.gather(entries))?;
             }
             out.parts(&parts)
@@ -159,7 +224,7 @@ impl<'py> Instance<'_, 'py> {
         entries
     }
 
-    fn add_parts(self, parts: &mut Fields<'py>) -> Result<()> {
+    fn add_parts(self, parts: &mut Fields<'py>, is_digest: bool) -> Result<()> {
         let (Self { plan, object, dict }, class) = (self, Class::of(self.object));
         let mut add = |name: &'static str, form: Option<Form<'py>>| parts.extend(form.map(|form| (name.into(), form)));
         for (name, slot) in &plan.parts {
@@ -183,6 +248,20 @@ impl<'py> Instance<'_, 'py> {
             let mro = class.mro();
             let read = |(index, name): &(usize, String)| Some((name.clone(), mro.get(*index)?.own(name)?));
             add("class", Some(classes::attributes_form(plan.class_attributes.iter().filter_map(read).collect())));
+        }
+        if is_digest && !plan.local_classes.is_empty() {
+            let mro = class.mro();
+            let locals = plan.local_classes.iter().filter_map(|&index| Some((index, mro.get(index)?)));
+            let captured = locals.filter_map(|(index, local)| {
+                Some((index.to_string().into(), Form::Record(captured::by_methods(local)).unless_empty()?))
+            });
+            add(
+                "captured",
+                Form::Record(captured.collect())
+                    .unless_empty()
+                    .map(|form| Form::Captured(class.address(), form.into())),
+            );
+            add("bases", Form::List(plan.base_names.iter().cloned().map(Form::text).collect()).unless_empty());
         }
         if plan.hides_state && plan.rules.visible_only {
             let owners = class.layout_chain().filter(|owner| owner.slots().is_empty());

@@ -47,6 +47,8 @@ pub enum Reader {
     Array,
     ArrayScalar,
     Dtype,
+    /// A table, column or time value of pandas, Polars or PyArrow.
+    Table,
     Class,
     Function,
     NativeFunction,
@@ -72,7 +74,17 @@ impl Reader {
         use Reader::*;
         matches!(
             self,
-            Dtype | Class | Function | Alias | Union | SpecialForm | ForwardRef | TypeVariable | Parameters | NamedType
+            Dtype
+                | Table
+                | Class
+                | Function
+                | Alias
+                | Union
+                | SpecialForm
+                | ForwardRef
+                | TypeVariable
+                | Parameters
+                | NamedType
         )
     }
 
@@ -182,6 +194,10 @@ pub fn reader(class: &Class, package: &str, name: &str) -> Option<Reader> {
         _ => None,
     };
     native.filter(|_| class.is_native()).or(match (package, name) {
+        ("pandas", "DataFrame" | "Series" | "Index" | "Categorical")
+        | ("pandas", "Timestamp" | "Timedelta" | "Period" | "Interval" | "NaTType" | "NAType")
+        | ("polars", "DataFrame" | "Series")
+        | ("pyarrow", "Table" | "RecordBatch" | "ChunkedArray" | "Array") => Some(Table),
         ("fractions", "Fraction") => Some(Fraction),
         ("uuid", "UUID") => Some(Uuid),
         ("pathlib", "PurePath") => Some(Path),

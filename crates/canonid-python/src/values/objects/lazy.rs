@@ -26,12 +26,18 @@ fn is_forbidden(event: &Bound<'_, PyTuple>, is_first_call: &AtomicBool) -> PyRes
     let (frame, kind) = (event.get_item(0)?, event.get_item(1)?.extract::<String>()?);
     let module = Raw::from(&frame.getattr("f_globals")?).entry("__name__").and_then(|name| access::string(&name));
     let is_library = module.is_some_and(|module| known::is_library_module(event.py(), &module));
-    let is_annotation = frame.getattr("f_code")?.getattr("co_name")?.eq("__annotate__")?;
+    // An annotation that is a string is evaluated as a module.
+    let name = frame.getattr("f_code")?.getattr("co_name")?;
+    let is_annotation = name.eq("__annotate__")? || name.eq("<module>")? && is_from_text(&frame)?;
     Ok(match &*kind {
         "call" => !is_first_call.swap(false, Ordering::Relaxed) && !is_library && !is_annotation,
         "c_call" => !is_library,
         _ => false,
     })
+}
+
+fn is_from_text(frame: &Object) -> PyResult<bool> {
+    frame.getattr("f_code")?.getattr("co_filename")?.eq("<string>")
 }
 
 /// Annotations. What computes them can be replaced, so only the compiler's own function may run.

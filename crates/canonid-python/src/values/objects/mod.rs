@@ -6,11 +6,13 @@
 mod access;
 mod binary;
 mod builtins;
+mod captured;
 mod classes;
 mod fields;
 mod form;
 mod functions;
 mod instance;
+mod keyed;
 mod known;
 mod lazy;
 mod numpy;
@@ -23,7 +25,7 @@ mod typing;
 use canonid::{Error, ErrorKind, Result, Writer, tag};
 use pyo3::prelude::*;
 
-pub use self::registry::register;
+pub use self::{access::elements, registry::register};
 use super::Walker;
 use crate::cpython::{Builtin, Class, CollectorPause, Raw};
 
@@ -35,6 +37,11 @@ pub struct Context<'py> {
     /// Inside a type, a default factory or a validator, functions count by name alone.
     is_by_name: bool,
     is_in_secret: bool,
+    pub is_in_table: bool,
+    /// Inside a pydantic field's type, where the first member of a union that fits is taken.
+    keeps_union_order: bool,
+    /// The functions whose captured values are being written.
+    capturing: Vec<usize>,
     open_objects: usize,
     classes: Option<classes::Table<'py>>,
     scope: typing::Scope<'py>,
@@ -49,6 +56,11 @@ struct Out<'a, 'py> {
 impl<'py> Out<'_, 'py> {
     fn context(&mut self) -> &mut Context<'py> {
         self.walker.context.get_or_insert_default()
+    }
+
+    /// Whether what code has captured, and other declarations that keys cover in their own way, are written.
+    fn is_digest(&self) -> bool {
+        self.walker.key.is_none()
     }
 
     #[inline]

@@ -184,7 +184,7 @@ fn strings<'py>(native: Native<'_, 'py>, memory: &Strided) -> Result<Vec<Object<
     (0..memory.count()).map(|index| item(index).map(spelled)).collect()
 }
 
-pub fn scalar<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
+pub fn scalar<'py>(native: Native<'_, 'py>, spells_non_finite: bool) -> Result<Form<'py>> {
     let object = native.object;
     let bytes =
         Class::of(object).layout_chain().find(|class| class.0.is(object.py().get_type::<pyo3::types::PyBytes>()));
@@ -197,7 +197,7 @@ pub fn scalar<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {
         let array = native.call("__array__")?;
         let dtype = Dtype::of(&array)?;
         let is_finite = |part| array.getattr(part).and_then(|part| part.extract::<f64>()).is_ok_and(f64::is_finite);
-        if "fc".contains(dtype.kind) && !(is_finite("real") && is_finite("imag")) {
+        if !spells_non_finite && "fc".contains(dtype.kind) && !(is_finite("real") && is_finite("imag")) {
             return Err(ErrorKind::NotFinite.into());
         }
         (dtype.describe()?, Form::Binary(Content::Array(array)))

@@ -1,6 +1,6 @@
 //! How to read the instances of a class: worked out once, and kept until the class changes or dies.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use canonid::Result;
 use hashbrown::HashMap;
@@ -14,7 +14,10 @@ use super::{
     known::{self, Reader},
     registry::{self, Rules},
 };
-use crate::cpython::{Class, Raw, Slot};
+use crate::{
+    cpython::{Class, Raw, Slot},
+    values::key::Rule,
+};
 
 /// State that libraries compute lazily, or that says nothing about the value.
 const CACHES: [&str; 2] = ["_attrs_cached_hash", "__msgspec_cached_hash__"];
@@ -48,6 +51,10 @@ pub struct Plan {
     pub is_whole: bool,
     /// The data attributes of the bases whose names do not identify them.
     pub class_attributes: Vec<(usize, String)>,
+    /// Those bases, and the class itself if it is one.
+    pub local_classes: Vec<usize>,
+    /// If it is, the names of its bases, which may differ each time that it is made.
+    pub base_names: Vec<String>,
     pub slots: Vec<(Py<PyString>, Slot)>,
     /// Slots that a subclass's slot of the same name hides, as `Owner.name`.
     pub shadowed: Vec<(String, Slot)>,
@@ -58,6 +65,9 @@ pub struct Plan {
     pub is_named_tuple: bool,
     /// An instance's attributes, and a model's parts, are all that there is to write.
     pub is_simple: bool,
+    /// It or a base is registered as deciding no cached function's answer.
+    pub is_inert: bool,
+    key_rule: OnceLock<Arc<Rule>>,
 }
 
 struct Cached {
@@ -80,9 +90,10 @@ pub fn forget_all() {
 
 #[inline]
 pub fn of(class: &Class) -> Arc<Plan> {
-    // Versions are never reused, so a new class at a dead one's address cannot match.
+    // On 3.10, clearing the type cache lets a new class have a dead one's version as well as its address.
     let is_current = |cached: &&Cached| {
         Some(cached.version) == class.version()
+            && (cfg!(Py_3_11) || cached.class.bind(class.0.py()).upgrade().is_some())
             && cached.qualified_name.as_ref().map(|name| name.as_ptr().addr())
                 == class.qualified_name().map(Raw::address)
     };
@@ -136,7 +147,11 @@ impl Plan {
                 .is_some_and(|(package, _)| known::is_library_module(py, package))
         };
         let family = family_of(class, &trusted);
-        let reader = reader_of(&mro, &trusted);
+        // A subclass from elsewhere could override what reads a table, and a registration says how to.
+        let package = |index: usize| trusted[index].as_ref().map(|(package, _)| package);
+        let reader = reader_of(&mro, &trusted).filter(|&(reader, index)| {
+            reader != Reader::Table || package(0) == package(index) && !rules.visible_only && rules.ignore.is_empty()
+        });
         let (module, qualified) = class.names();
         let name = rules.name.clone().or_else(|| full_name(&module?, &qualified));
 
@@ -161,8 +176,22 @@ impl Plan {
         let is_named_tuple =
             reader.is_some_and(|(reader, _)| reader == Reader::Tuple) && class.inherited("_fields").is_some();
         let mut class_attributes: Vec<(usize, String)> = Vec::new();
-        for (index, base) in mro.iter().enumerate().filter(|(index, base)| is_local(base, family, &trusted[*index])) {
-            for (name, _) in classes::data_attributes(base, &rules.ignore) {
+        let local_classes: Vec<_> = (0..mro.len()).filter(|&at| is_local(&mro[at], family, &trusted[at])).collect();
+        // Most local classes have only such bases, which the rest of an instance's text tells.
+        let is_evident = |at: usize| {
+            is_library(at) && !reader.is_some_and(|(reader, _)| reader == Reader::Exception && mro[at].mro().len() > 3)
+        };
+        let named_bases = (1..mro.len())
+            .filter(|&at| local_classes.first() == Some(&0) && !qualified.contains('[') && !is_evident(at));
+        let base_name = |at: usize| {
+            registry::rules(&mro[at]).name.clone().or_else(|| {
+                let (module, name) = mro[at].names();
+                full_name(&module?, &name)
+            })
+        };
+        let base_names = named_bases.filter_map(base_name).collect();
+        for &index in &local_classes {
+            for (name, _) in classes::data_attributes(&mro[index], &rules.ignore) {
                 let is_covered = is_named_tuple && ["_fields", "_field_defaults"].contains(&&*name);
                 if !is_covered && class_attributes.iter().all(|(_, nearer)| *nearer != name) {
                     class_attributes.push((index, name));
@@ -172,6 +201,10 @@ impl Plan {
 
         let mut plan = Self {
             class_attributes,
+            local_classes,
+            base_names,
+            is_inert: mro.iter().any(|base| registry::rules(base).inert),
+            key_rule: OnceLock::new(),
             is_whole: reader.is_some_and(|(reader, index)| match reader {
                 Reader::Sentinel(_) => index == 0,
                 _ => reader.is_whole(),
@@ -220,10 +253,20 @@ impl Plan {
             && !plan.hides_state
             && plan.rules.reduce.is_none()
             && plan.rules.ignore.is_empty()
-            && plan.class_attributes.is_empty()
+            && plan.local_classes.is_empty()
             && plan.shadowed.is_empty()
             && (plan.slots.is_empty() || !class.has_instance_dict());
         plan
+    }
+
+    /// The class's rule in key mode, which Python is asked for once.
+    #[inline]
+    pub fn key_rule(&self, class: &Class, guide: &Bound<'_, PyAny>) -> PyResult<&Arc<Rule>> {
+        if let Some(rule) = self.key_rule.get() {
+            return Ok(rule);
+        }
+        let rule = guide.call_method1("rule", (class.0.as_unbound(),))?.extract()?;
+        Ok(self.key_rule.get_or_init(|| Arc::new(rule)))
     }
 
     /// Whether an instance with no state still says something.

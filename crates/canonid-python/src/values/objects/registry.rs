@@ -16,6 +16,7 @@ pub struct Rules {
     pub ignore: Vec<String>,
     pub name: Option<String>,
     pub visible_only: bool,
+    pub inert: bool,
     pub reduce: Option<Py<PyAny>>,
 }
 
@@ -50,14 +51,16 @@ fn tag_name(name: &str) -> PyResult<String> {
 }
 
 /// Changes how `digest_of` reads instances of exactly `cls`, replacing any earlier rules for it.
+/// `inert` tells cached functions that instances of it and of its subclasses decide no answer.
 #[pyfunction]
-#[pyo3(signature = (cls, *, ignore = None, name = None, visible_only = false, reduce = None))]
+#[pyo3(signature = (cls, *, ignore = None, name = None, visible_only = false, reduce = None, inert = false))]
 pub fn register<'py>(
     cls: Bound<'py, PyType>,
     ignore: Option<Object<'py>>,
     name: Option<&str>,
     visible_only: bool,
     reduce: Option<Object<'py>>,
+    inert: bool,
 ) -> PyResult<Bound<'py, PyType>> {
     let (py, class) = (cls.py(), Class(cls.clone()));
     let (module, own_name) = class.names();
@@ -81,7 +84,7 @@ pub fn register<'py>(
         ));
     }
     let rules =
-        Rules { ignore, name: name.map(tag_name).transpose()?, visible_only, reduce: reduce.map(Bound::unbind) };
+        Rules { ignore, name: name.map(tag_name).transpose()?, visible_only, inert, reduce: reduce.map(Bound::unbind) };
     let entry = (PyWeakrefReference::new(&cls)?.unbind(), Arc::new(rules));
 
     let mut registered = REGISTERED.lock().unwrap_or_else(PoisonError::into_inner);

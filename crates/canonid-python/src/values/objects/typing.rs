@@ -1,6 +1,6 @@
 //! Type expressions, in one spelling whichever Python version built them.
 
-use canonid::Result;
+use canonid::{Profile, Result, Writer};
 use pyo3::prelude::*;
 
 use super::{
@@ -32,6 +32,30 @@ impl<'py> Out<'_, 'py> {
             Builtin::Str => self.reference(value),
             _ => self.value(value),
         }
+    }
+
+    /// typing's caches may reorder a union, so its members are sorted. Where their order decides how a
+    /// value is parsed, one other than the sorted is noted beside them.
+    pub fn union(&mut self, members: &[Object<'py>]) -> Result<()> {
+        let sorted = Form::tagged("Union", Form::Members(members.iter().cloned().map(Form::Type).collect()));
+        let choices = members.iter().filter(|member| !member.is(member.py().None().bind(member.py()).get_type()));
+        let is_ordered = self.context().keeps_union_order || self.walker.key.is_some();
+        if !is_ordered || choices.clone().count() < 2 {
+            return self.form(&sorted);
+        }
+        let mut texts = Vec::new();
+        for choice in choices {
+            let (walker, mut writer) = (&mut *self.walker, Writer::new(Profile::Digest));
+            let text = writer.text(|writer| Out { walker, writer }.form(&Form::Type(choice.clone())))?;
+            texts.push(text.as_bytes().to_vec());
+        }
+        let ranks = texts.iter().map(|text| texts.iter().filter(|&other| other < text).count());
+        if let Some(key) = &mut self.walker.key {
+            key.note_order(ranks);
+            return self.form(&sorted);
+        }
+        let order = (!texts.is_sorted()).then(|| Form::List(ranks.map(|rank| Form::Integer(rank as i64)).collect()));
+        self.form(&sorted.with_part("order", order))
     }
 
     /// A string's text says nothing of a nested model's shape, so what its names stand for goes in too.
@@ -90,9 +114,8 @@ pub fn special_form<'py>(form: &Object<'py>) -> Result<Form<'py>> {
     Ok(Form::tagged("class", Form::text(format!("typing:{name}"))))
 }
 
-/// typing's caches may reorder a union, so its members are sorted.
 pub fn union<'py>(members: &Object<'py>) -> Form<'py> {
-    Form::tagged("Union", Form::Members(access::elements(members).into_iter().map(Form::Type).collect()))
+    Form::Union(access::elements(members))
 }
 
 pub fn alias<'py>(native: Native<'_, 'py>) -> Result<Form<'py>> {

@@ -10,8 +10,9 @@ import sys
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from .describe import SCALARS, Describer, Place, class_dict, instance_dict, is_declared
-from .native import digest_of
+from ..introspect import SCALARS, annotations_of, class_dict, instance_dict, is_declared
+from ..native import Watch, shape_digest
+from .code import Describer, Place
 from .ownership import full_name, is_generated, library_name, module_name
 
 CONSTRUCTORS = ("__init__", "__new__")
@@ -22,14 +23,9 @@ _BOOKKEEPING = re.compile(
     r"__(annotat\w+|(attrs|dataclass|pydantic)_\w+|del|init_subclass|module|signature)__"
     r"|_abc_impl|_is_(runtime_)?protocol"
 )
-
-
-def annotations_of(annotated: Any) -> dict[str, Any]:
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return annotationlib.get_annotations(annotated, format=annotationlib.Format.FORWARDREF)
-    return inspect.get_annotations(annotated)
+# What a field or a record can be declared with besides its shape, and the methods that such options write.
+_OPTIONS = "init repr eq order compare hash unsafe_hash frozen on_setattr eq_key order_key repr_omit_defaults dict"
+_WRITTEN_METHODS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__", "__hash__", "__repr__", "__str__", "__setattr__")
 
 
 class OwnClass:
@@ -40,19 +36,19 @@ class OwnClass:
         """The class itself, and those of its bases that are the user's."""
         self._library_bases = [base for base in lineage if base not in self.bases]
         self._is_in_framework = not all(_PLAIN_BASES.match(module_name(base)) for base in self._library_bases)
-        self._validators: set[str] = set()
-        if decorators := vars(cls).get("__pydantic_decorators__"):
-            self._validators.update(*(getattr(decorators, kind.name) for kind in dataclasses.fields(decorators)))
+        self._decorators: dict[str, Any] = {}
+        if groups := vars(cls).get("__pydantic_decorators__"):
+            for kind in dataclasses.fields(groups):
+                self._decorators |= getattr(groups, kind.name)
 
     def shape(self, place: Place) -> list[object]:
         """The bases and, for a record or an enum, what it declares."""
         library_bases = [library_name(base) for base in self.cls.__bases__ if base in self._library_bases]
         shape: list[object] = [[full_name(base) for base in self.bases], library_bases]
         if is_declared(self.cls) or issubclass(self.cls, enum.Enum | tuple | dict):
-            try:
-                shape.append(digest_of(self.cls))
-            except (TypeError, ValueError):
-                shape.append(self._describer.describe(self._declarations(), place))
+            with contextlib.suppress(TypeError, ValueError):
+                shape.append(shape_digest(self._describer.guide, self.cls))
+            self._describer.declare(f"declarations of {place.path}", lambda: self._declarations(place))
             self._watch_declarations()
             shape.append(self._reached_by_fields(place))
         return shape
@@ -68,7 +64,11 @@ class OwnClass:
         if name.startswith("__"):
             return name not in CONSTRUCTORS
         is_override = any(name in vars(base) for base in self._library_bases)
-        return is_override or name in self._validators or self._is_in_framework
+        return is_override or name in self._decorators or self._is_in_framework
+
+    def is_read_by_name(self, name: str, member: Any) -> bool:
+        """Whether a library that the class builds on may look up a member, whatever that holds."""
+        return self._is_in_framework and not name.startswith("_") and not is_declared(self.cls)
 
     def _fields(self) -> dict[str, Any]:
         attributes = {field.name: field for field in getattr(self.cls, "__attrs_attrs__", ())}
@@ -84,16 +84,33 @@ class OwnClass:
         for value in (*held, vars(self.cls).get("model_config")):
             if type(value) in (dict, list, set):
                 with contextlib.suppress(TypeError, ValueError):
-                    self._describer.watch.digest(value)
+                    self._describer.watch.digest(self._describer.guide, value, "", [])
 
-    def _declarations(self) -> list[object]:
-        """What a class's digest would have covered, for a class that has none."""
-        if issubclass(self.cls, enum.Enum):
-            return [[name, member._value_] for name, member in self.cls.__members__.items()]
-        parts = ("default", "description", "title", "alias", "examples", "metadata", "json_schema_extra")
-        fields = {name: [getattr(field, part, None) for part in parts] for name, field in self._fields().items()}
-        defaults = [getattr(self.cls, name, None) for name in ("_field_defaults", "__struct_defaults__")]
-        return [fields, defaults, None if dataclasses.is_dataclass(self.cls) else self.cls.__doc__]
+    def _declarations(self, place: Place) -> list[object]:
+        """All that the class declares, of which its digest covers only the shape."""
+        cls, describer = self.cls, self._describer
+        holders = [
+            *self._fields().values(),
+            vars(cls).get("__dataclass_params__"),
+            getattr(cls, "__struct_config__", 0),
+        ]
+        options = [[getattr(holder, name, None) for name in _OPTIONS.split()] for holder in holders]
+        methods = [name for name in _WRITTEN_METHODS if vars(cls).get(name) and not issubclass(cls, enum.Enum)]
+        settings = [_settings(decorator.info) for decorator in self._decorators.values()]
+        declared: list[Any] = [options, methods, settings, getattr(cls, "__match_args__", None)]
+        try:
+            # Nothing here is watched: it is too slow to walk at each call.
+            found = Watch().digest(describer.guide, [cls, declared], place.path, [])
+        except (TypeError, ValueError):
+            # Field by field, a refusal names what can be ignored.
+            parts = {**self._fields(), **getattr(cls, "__members__", {}), **getattr(cls, "_field_defaults", {})}
+            kept = (name for name in parts if not describer.is_ignored(place.scope, f"{place.path}.{name}"))
+            declared += [None if dataclasses.is_dataclass(cls) else cls.__doc__, vars(cls).get("model_config")]
+            declared += [getattr(cls, "__struct_defaults__", None)]
+            described = [[name, describer.describe(parts[name], place.under(f".{name}"))] for name in kept]
+            return [describer.describe(declared, place), described]
+        functions = [one for one in found.named if type(one) is FunctionType]
+        return [found.hex, found.order, [describer.describe(one, place) for one in (*functions, *found.code)]]
 
     def _reached_by_fields(self, place: Place) -> list[object]:
         """The classes and code that the fields lead to."""
@@ -134,3 +151,11 @@ class OwnClass:
         is_supplied = name.startswith("__") and hasattr(type(member), "__get__")
         is_supplied |= issubclass(base, tuple) and name in ("_asdict", "_make", "_replace")
         return not (is_field or is_supplied or issubclass(base, enum.Enum))
+
+
+def _settings(info: Any) -> dict[str, Any]:
+    """What a pydantic validator, serializer or computed field was declared with."""
+    names = (
+        field.name for field in dataclasses.fields(info) if field.name not in ("wrapped_property", "alias_priority")
+    )
+    return {name: getattr(info, name) for name in names}

@@ -12,12 +12,12 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from . import standard_types
-from .describe import class_attribute, class_dict, instance_dict, is_declared, native_base, slots_of
-from .errors import OutdatedResult
-from .fingerprint import Fingerprint
-from .native import MISSING, Watch
-from .ownership import HEAP_TYPE, find, full_name, stored_name
+from ..errors import OutdatedResult
+from ..introspect import class_attribute, class_dict, instance_dict, is_declared, native_base, slots_of
+from ..keys.fingerprint import Fingerprint
+from ..keys.ownership import HEAP_TYPE, find, full_name, stored_name
+from ..native import MISSING, Watch
+from . import standard_types, tables
 
 _BUILT_IN_BASES: dict[type, Callable[[Any], Any]] = {
     str: str.__str__,
@@ -39,7 +39,7 @@ class Results:
     def take_apart(self, value: Any) -> tuple[Any, ...]:
         """A tag and its content, for a value that is not of a plain built-in type."""
         cls = type(value)
-        if (parts := standard_types.take_apart(value)) is not None:
+        if (parts := standard_types.take_apart(value) or tables.take_apart(value)) is not None:
             return parts
         if (problem := self._problem(cls)) is not None:
             raise TypeError(f"it holds a {full_name(cls)}, which {problem}")
@@ -60,7 +60,7 @@ class Results:
         base = _storage(cls)
         if base is not object and base not in _BUILT_IN_BASES:
             return "has state that Python does not show"
-        if is_declared(cls) or (base is tuple and hasattr(cls, "_fields")):
+        if is_declared(cls) or base in (str, int, float) or (base is tuple and hasattr(cls, "_fields")):
             return None
         if not self._fingerprint.ownership.has_class(cls):
             return "is not a data class; return its data instead"
@@ -105,6 +105,8 @@ class Results:
                 state[name] = default
 
     def build(self, tag: str, content: Any, rest: list[Any]) -> Any:
+        if tag in tables.BUILDERS:
+            return tables.BUILDERS[tag](content, *rest)
         if tag not in ("enum", "struct", "subclass"):
             return standard_types.build(tag, content, rest)
         cls: Any = self._class(content, Watch())

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import inspect
 import os
+import pathlib
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
@@ -13,7 +14,7 @@ from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8
 HEAP_TYPE = 1 << 9
-_CANONID = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_CANONID = str(pathlib.Path(__file__).resolve().parents[2])
 
 
 def module_name(named: Any) -> str:
@@ -62,13 +63,27 @@ def is_generated(function: FunctionType, cls: type) -> bool:
     return dataclasses.is_dataclass(cls) and code.co_filename == "<string>" and is_nested and not is_written
 
 
+def package_of(named: Any) -> str:
+    return library_name(named).partition(".")[0]
+
+
 @functools.lru_cache(maxsize=4096)
-def _is_library_path(path: str) -> bool:
-    real = os.path.realpath(path)
-    if not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep)):
+def is_library_path(path: str) -> bool:
+    real = pathlib.Path(os.path.realpath(path))
+    if not {"site-packages", "dist-packages"}.isdisjoint(real.parts):
         return True
     roots = (_CANONID, sysconfig.get_path("stdlib"), os.path.dirname(inspect.__file__))
-    return any(real.startswith(os.path.realpath(root) + os.sep) for root in roots)
+    if any(real.is_relative_to(os.path.realpath(root)) for root in roots):
+        return True
+    return any(entry.name in _installed_in(str(entry.parent)) for entry in (real, *real.parents))
+
+
+@functools.lru_cache(maxsize=1024)
+def _installed_in(folder: str) -> frozenset[str]:
+    """The top-level names that `pip install --target` has put in a folder, which may also hold the user's code."""
+    records = pathlib.Path(folder).glob("*.dist-info/RECORD") if folder in map(os.path.realpath, sys.path) else ()
+    lines = (line for record in records for line in record.read_text("utf-8", "replace").splitlines())
+    return frozenset(line.partition(",")[0].partition("/")[0] for line in lines)
 
 
 class Ownership:
@@ -105,4 +120,4 @@ class Ownership:
         if name.partition(".")[0] == self._package:
             return True
         path = origin or next(iter(folders or ()), None)
-        return not isinstance(path, str) or not (path in ("built-in", "frozen") or _is_library_path(path))
+        return not isinstance(path, str) or not (path in ("built-in", "frozen") or is_library_path(path))

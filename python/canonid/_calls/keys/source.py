@@ -16,31 +16,36 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from types import CodeType
 
-from .native import digest_of
+from ..native import digest_of
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _SPELLING_FIELDS = frozenset({"kind", "type_comment", "ctx", "is_lazy"})
 
 
 def code_digest(code: CodeType) -> str:
-    # Code objects from two files can be equal, though only one of the files can be read.
-    return _code_digest(code, code.co_filename)
+    return _source(code, code.co_filename)[0]
+
+
+def definition(code: CodeType) -> Definition | None:
+    """The syntax tree of running code, if its source is at hand."""
+    return _source(code, code.co_filename)[1]
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     return (constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
+# Code objects from two files can be equal, though only one of the files can be read.
 @functools.lru_cache(maxsize=4096)
-def _code_digest(code: CodeType, filename: str) -> str:
+def _source(code: CodeType, filename: str) -> tuple[str, Definition | None]:
     running = _bytecode(code)
     linecache.checkcache(filename)
     text = "".join(linecache.getlines(filename))
     candidates = _definitions(text, code.co_flags & __future__.annotations.compiler_flag).get(code.co_name, [])
     for compiled, node in sorted(candidates, key=lambda pair: abs(pair[0].co_firstlineno - code.co_firstlineno)):
         if _bytecode(compiled) == running:
-            return digest_of("source", _outline(node))
-    return digest_of("bytecode", sys.implementation.cache_tag, running)
+            return digest_of("source", _outline(node)), node
+    return digest_of("bytecode", sys.implementation.cache_tag, running), None
 
 
 @functools.lru_cache(maxsize=16)

@@ -14,10 +14,10 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .classes import annotations_of
-from .errors import StoreError
-from .native import digest_of, stub_for_schema
-from .ownership import full_name
+from ..errors import StoreError
+from ..introspect import annotations_of
+from ..keys.ownership import full_name
+from ..native import digest_of, stub_for_schema
 
 _DEEP = 4
 """From this depth on, containers are empty and options are None, so that recursive types end."""

@@ -5,6 +5,7 @@ import builtins
 import datetime
 import decimal
 import fractions
+import importlib
 import ipaddress
 import pathlib
 import sys
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from .errors import OutdatedResult
+from ..errors import OutdatedResult
 
 _FACTORIES = (None, list, dict, set, int, float, str, bool, tuple)
 
@@ -95,6 +96,8 @@ def take_apart(value: Any) -> tuple[Any, ...] | None:
             raise TypeError(f"it holds a {cls.__name__} with attributes of its own")
         return (cls.__name__, *_CODECS[cls][0](value))
     if (numpy := sys.modules.get("numpy")) and (cls is numpy.ndarray or isinstance(value, numpy.generic)):
+        if value.dtype.kind == "O" and cls is numpy.ndarray:
+            return ("numpy objects", list(value.flat), list(value.shape))
         if value.dtype.kind not in "biufcmMSU":
             raise TypeError(f"it holds a numpy array of {value.dtype.name}; convert it with tolist()")
         shape = list(value.shape) if cls is numpy.ndarray else None
@@ -111,6 +114,8 @@ def build(tag: str, content: Any, rest: list[Any]) -> Any:
         numpy, (dtype, shape) = _loaded("numpy"), rest
         array = numpy.frombuffer(base64.b64decode(content), dtype).copy()
         return array[0] if shape is None else array.reshape(shape)
+    if tag == "numpy objects":
+        return _loaded("numpy").fromiter(content, object, len(content)).reshape(rest[0])
     if tag == "Url" and rest[0] in _URL_MODULES.values() and rest[1].endswith("Url"):
         return vars(_loaded(rest[0]))[rest[1]](content)
     if tag == "TzInfo":
@@ -119,6 +124,8 @@ def build(tag: str, content: Any, rest: list[Any]) -> Any:
 
 
 def _loaded(module: str) -> Any:
+    if module == "numpy":  # A frame holds arrays, and may be all that the program has seen of numpy.
+        return importlib.import_module(module)
     if module not in sys.modules:
         raise OutdatedResult(f"{module} is not loaded")
     return sys.modules[module]

@@ -16,7 +16,6 @@ Chain = tuple[str, ...]
 _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
 _ATTRIBUTE_LOADS = frozenset({"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"})
-_IN_PLACE_STORES = frozenset({"STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "DELETE_ATTR", "STORE_SLICE"})
 _FILLERS = frozenset({"EXTENDED_ARG", "NOP", "PUSH_NULL"})
 _FORMAT_ATTRIBUTES = re.compile(r"\{\s*\w*((?:\.\w+)+)")
 
@@ -28,7 +27,7 @@ class Import(NamedTuple):
 
 
 @dataclass
-class Reads:
+class Uses:
     globals: set[Chain] = field(default_factory=set)
     cells: set[Chain] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
@@ -38,14 +37,17 @@ class Reads:
     """Environment variables that are read by a literal name."""
     assigned: set[str] = field(default_factory=set)
     """Globals and closure variables that are rebound."""
-    stores_in_place: bool = False
+    assigned_attributes: set[str] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)
+    unnamed_variables: int = 0
+    """How many uses of the environment have no literal name."""
 
 
 @functools.lru_cache(maxsize=4096)
-def reads_of(code: CodeType) -> Reads:
-    reads = Reads()
-    _scan(code, set(code.co_freevars), reads)
-    return reads
+def uses_of(code: CodeType) -> Uses:
+    uses = Uses()
+    _scan(code, set(code.co_freevars), uses)
+    return uses
 
 
 def template_attributes(text: str) -> list[str]:
@@ -53,29 +55,32 @@ def template_attributes(text: str) -> list[str]:
     return [name for dotted in _FORMAT_ATTRIBUTES.findall(text) for name in dotted[1:].split(".")]
 
 
-def _scan(code: CodeType, outer_cells: set[str], reads: Reads) -> None:
+def _scan(code: CodeType, outer_cells: set[str], uses: Uses) -> None:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
     for index, step in enumerate(steps):
         operation, name = step.opname, step.argval
+        uses.unnamed_variables += operation in _GLOBAL_LOADS | _ATTRIBUTE_LOADS and name in ("environ", "getenv")
         if operation in _GLOBAL_LOADS:
-            reads.globals.add(_chain(steps, index))
+            uses.globals.add(_chain(steps, index))
         elif operation in _CELL_LOADS and name in outer_cells:
-            reads.cells.add(_chain(steps, index))
+            uses.cells.add(_chain(steps, index))
         elif operation in _ATTRIBUTE_LOADS or operation == "IMPORT_FROM":
-            reads.attributes.add(name)
+            uses.attributes.add(name)
         elif operation == "IMPORT_NAME":
-            reads.imports.add(Import(name, steps[index - 2].argval, steps[index - 1].argval or ()))
+            uses.imports.add(Import(name, steps[index - 2].argval, steps[index - 1].argval or ()))
         elif operation == "STORE_GLOBAL" or (operation == "STORE_DEREF" and name in outer_cells):
-            reads.assigned.add(name)
-        elif operation in _IN_PLACE_STORES:
-            reads.stores_in_place = True
+            uses.assigned.add(name)
+        elif operation == "STORE_ATTR":
+            uses.assigned_attributes.add(name)
         elif operation == "LOAD_CONST" and isinstance(name, str):
             before = [earlier.argval for earlier in steps[max(index - 2, 0) : index]]
             if before[-1:] in (["environ"], ["getenv"]) or before == ["environ", "get"]:
-                reads.variables.add(name)
-            reads.attributes.update(template_attributes(name))
+                uses.variables.add(name)
+                uses.unnamed_variables -= 1
+            uses.strings.add(name)
+            uses.attributes.update(template_attributes(name))
     for inner in nested_code(code):
-        _scan(inner, outer_cells.intersection(inner.co_freevars), reads)
+        _scan(inner, outer_cells.intersection(inner.co_freevars), uses)
 
 
 def _chain(steps: list[dis.Instruction], start: int) -> Chain:
