@@ -7,6 +7,27 @@ from . import native
 from .describe import Inert
 from .errors import ReplayMiss, StoreError
 
+_UPSTREAMS = "CANONID_UPSTREAMS"
+_started: dict[str, str] = {}
+"""The upstream behind each URL of this process's proxies. A client may outlive its block."""
+
+
+def without_proxy(text: str) -> str:
+    """The upstream's URL that `text` stands for, if it is a URL of one of our proxies, and else `text`."""
+    if not text.startswith("http://127.0.0.1:"):
+        return text
+    for url, upstream in (_upstreams() | _started).items():
+        rest = text.removeprefix(url)
+        if rest != text and rest[:1] in ("", "/"):
+            base, mark, query = upstream.partition("?")
+            return base.rstrip("/") + rest + mark + query
+    return text
+
+
+def _upstreams() -> dict[str, str]:
+    urls = os.environ.get(_UPSTREAMS, "").split()
+    return dict(zip(urls[::2], urls[1::2], strict=False))
+
 
 class Proxy(Inert):
     """While its `with` block lasts, the environment points the SDKs, and child processes, at a store."""
@@ -40,6 +61,7 @@ class Proxy(Inert):
         self.env = self._server.env
         self._outer_env = {variable: os.environ.get(variable) for variable in self.env}
         os.environ.update(self.env)
+        _started.update(_upstreams())
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:

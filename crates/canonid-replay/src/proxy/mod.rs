@@ -270,6 +270,10 @@ fn listen(port: u16) -> io::Result<TcpListener> {
 fn client_env(upstreams: &[Upstream], url: &str, calls_out: bool) -> Vec<(String, String)> {
     let value = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
     let mut env: Vec<_> = upstreams.iter().map(|it| (it.variable.clone(), format!("{url}/{}", it.variable))).collect();
+    // Each of our URLs, and of the proxies' around us, followed by the upstream that it stands for.
+    let own = upstreams.iter().map(|it| format!("{url}/{} {}", it.variable, it.base_url));
+    let routes: Vec<_> = value("CANONID_UPSTREAMS").into_iter().chain(own).collect();
+    env.push(("CANONID_UPSTREAMS".into(), routes.join(" ")));
     for (name, other) in [("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")] {
         let hosts = match value(name).or_else(|| value(other)) {
             Some(hosts) if hosts == "*" => hosts,
