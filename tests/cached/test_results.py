@@ -305,3 +305,40 @@ def test_on_a_full_disk_the_result_is_in_the_error_and_the_store_stays_whole(scr
     """
     assert script(source, "full").splitlines() == ["1", "unstored 400000", "2", "hits 0", "True"]
     assert script(source, "free").splitlines() == ["1", "400000", "2", "hits 2"]
+
+
+TABLES = {
+    "pandas": [
+        "pd.DataFrame({'a': [1.5, None], 's': ['x', None], 'o': [{'k': 1}, (2,)]}, index=[5, 3])",
+        "pd.DataFrame([[1, 2]], columns=['a', 'a']).astype('Int64')",
+        "pd.DataFrame({'a': [1, 2], 'b': list('xy'), 'c': [0.5, 1]}).groupby(['a', 'b']).agg(['sum', 'max'])",
+        "pd.DataFrame()",
+        "pd.Series(list('aba'), dtype=pd.CategoricalDtype(list('bac'), ordered=True), name=('n', 1))",
+        "pd.Series([1, 2], pd.date_range('2024-03-31', periods=2, freq='D', tz='Europe/Paris'))",
+        "pd.Series(['a', None], dtype='string')",
+        "pd.Series([[1], None], dtype=pd.ArrowDtype(pa.list_(pa.int8())))",
+        "pd.Series(pd.period_range('2024', periods=2, freq='M'))",
+        "pd.cut(pd.Series([1, 5]), [0, 2, 9])",
+        "pd.Timestamp('2024-10-27 02:30:00.000000001', tz='UTC').tz_convert('Europe/Paris')",
+        "[pd.Timestamp('2020-01-01'), pd.Timedelta(1), pd.NaT, pd.NA]",
+    ],
+    "polars": [
+        "pl.DataFrame({'a': [1.5, None, 2], 's': ['x' * 20, None, 'y'], 'l': [[1], [], None]})[1:]",
+        "pl.Series('n', ['b', 'a'], pl.Enum(['b', 'a']))",
+    ],
+    "pyarrow": ["pa.table({'a': [1, None, 3]}).slice(1)", "pa.array(['a', 'b']).dictionary_encode()"],
+}
+
+
+@pytest.mark.parametrize("source", [source for sources in TABLES.values() for source in sources])
+def test_a_table_comes_back_the_same(store, source):
+    libraries = {short: pytest.importorskip(name) for short, name in zip(["pd", "pl", "pa"], TABLES, strict=True)}
+    cached = store.cached(lambda make: make(), ignore=["make"])
+    first, again = cached(lambda: eval(source, libraries)), cached(None)
+    assert type(again) is type(first) and canonid.explain(first, again) == []
+
+
+def test_a_librarys_str_comes_back_as_its_own_class(store):
+    markupsafe = pytest.importorskip("markupsafe")
+    cached = store.cached(lambda: markupsafe.Markup("<b>"))
+    assert [(type(one), one) for one in (cached(), cached())] == [(markupsafe.Markup, "<b>")] * 2

@@ -66,9 +66,9 @@ class Function:
                 raise TypeError(f"{self._name}(): {error}") from None
         return parameters.loose_signature(self._ignore)
 
-    def coverage(self, named: list[Any], code: list[Any]) -> Coverage:
+    def coverage(self, named: list[Any], finished: list[type], code: list[Any]) -> Coverage:
         """For the engine, at the first call and whenever something that the function reads has changed."""
-        fingerprint = self._fingerprint(Fingerprint).build(named, code)
+        fingerprint = self._fingerprint(Fingerprint).build(named, finished, code)
         self._check_ignore(fingerprint)
         self._check_processes(fingerprint)
         conditions = Conditions(self._target, fingerprint, self._ignore, self.options.scope.version is not None)
@@ -102,7 +102,7 @@ class Function:
 
                 hint = "".join(f"; did you mean {close!r}?" for close in difflib.get_close_matches(name, known, 1))
                 # A name in capitals may be that of an environment variable, which only the call will show.
-                if not name.isupper() or (hint and name not in os.environ):
+                if name not in os.environ and (hint or not name.isupper()):
                     problem = f"{self._name} has no argument, closure variable or global {name!r} to ignore"
                     raise ValueError(problem + (hint or "; a file is given as a Path"))
         self._is_ignore_checked = True
@@ -129,7 +129,7 @@ class Function:
             hooks.install()
             trace.watch_native_libraries()
             instances = (memo for one in (*call.keepers, *fingerprint.keepers) for memo in fingerprint.memos_in(one))
-            done = trace.Trace(fingerprint.uses, fingerprint.cached, [*fingerprint.memos, *instances])
+            done = trace.Trace(fingerprint.code, fingerprint.cached, [*fingerprint.memos, *instances])
             try:
                 with done:
                     yield results

@@ -31,6 +31,7 @@ class Digest:
     hex: str
     order: str | None
     named: list[Any]
+    finished: list[type]
     code: list[Any]
     keepers: list[Any]
     left_out: list[tuple[str, str]]

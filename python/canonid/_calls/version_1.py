@@ -95,5 +95,8 @@ class OldFingerprint(Fingerprint):
     def _may_be_looked_up(self, *_: Any) -> bool:
         return False
 
+    def _take_constructors(self) -> bool:
+        return False
+
     def _take_settings(self) -> bool:
         return False

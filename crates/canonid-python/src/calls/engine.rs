@@ -256,9 +256,8 @@ impl Engine {
     }
 
     fn coverage<'py>(&self, py: Python<'py>, events: &Events<'py>) -> PyResult<Bound<'py, Coverage>> {
-        let (named, code) = (&events.named.objects, &events.code.objects);
-        let addresses =
-            named.iter().map(Bound::as_ptr).chain([std::ptr::null_mut()]).chain(code.iter().map(Bound::as_ptr));
+        let found = [&events.named.objects, &events.finished_classes(), &events.code.objects];
+        let addresses = found.iter().flat_map(|objects| objects.iter().map(Bound::as_ptr).chain([std::ptr::null_mut()]));
         let addresses: Vec<u8> = addresses.flat_map(|address| address.addr().to_ne_bytes()).collect();
         let (known, addresses) = (self.known.bind(py), PyBytes::new(py, &addresses));
         if let Some(coverage) = known.get_item(&addresses)? {
@@ -268,7 +267,7 @@ impl Engine {
             }
         }
         // The result keeps these objects alive, so that their addresses stay theirs.
-        let coverage = self.function.bind(py).call_method1(intern!(py, "coverage"), (named, code))?;
+        let coverage = self.function.bind(py).call_method1(intern!(py, "coverage"), (found[0], found[1], found[2]))?;
         if known.len() > KEPT_COVERAGES {
             known.clear();
         }

@@ -93,6 +93,7 @@ pub struct Digest {
     /// The hash of the orders that `hex` does not cover, if there may be any.
     order: Option<String>,
     named: Vec<Py<PyAny>>,
+    finished: Vec<Py<PyAny>>,
     code: Vec<Py<PyAny>>,
     keepers: Vec<Py<PyAny>>,
     left_out: Vec<(String, &'static str)>,
@@ -281,6 +282,7 @@ impl Watch {
             hex: keys.map_or(id.to_string(), |keys| format!("{id}{keys}")),
             order: (!is_plain && events.has_order()).then(|| events.order().to_string()),
             left_out: events.left_out.iter().flatten().map(spelled).collect(),
+            finished: unbound(events.finished_classes()),
             named: unbound(events.named.objects),
             code: unbound(events.code.objects),
             keepers: unbound(events.keepers.objects),

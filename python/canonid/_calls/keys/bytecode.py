@@ -38,6 +38,7 @@ class Uses:
     assigned: set[str] = field(default_factory=set)
     """Globals and closure variables that are rebound."""
     assigned_attributes: set[str] = field(default_factory=set)
+    code: set[CodeType] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)
     unnamed_variables: int = 0
     """How many uses of the environment have no literal name."""
@@ -57,6 +58,7 @@ def template_attributes(text: str) -> list[str]:
 
 def _scan(code: CodeType, outer_cells: set[str], uses: Uses) -> None:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
+    uses.code.add(code)
     for index, step in enumerate(steps):
         operation, name = step.opname, step.argval
         uses.unnamed_variables += operation in _GLOBAL_LOADS | _ATTRIBUTE_LOADS and name in ("environ", "getenv")
@@ -76,11 +78,15 @@ def _scan(code: CodeType, outer_cells: set[str], uses: Uses) -> None:
             before = [earlier.argval for earlier in steps[max(index - 2, 0) : index]]
             if before[-1:] in (["environ"], ["getenv"]) or before == ["environ", "get"]:
                 uses.variables.add(name)
-                uses.unnamed_variables -= 1
+                uses.unnamed_variables -= _ends_an_argument(steps[index + 1])
             uses.strings.add(name)
             uses.attributes.update(template_attributes(name))
     for inner in nested_code(code):
         _scan(inner, outer_cells.intersection(inner.co_freevars), uses)
+
+
+def _ends_an_argument(step: dis.Instruction) -> bool:
+    return step.opname.startswith(("CALL", "PRECALL", "LOAD_CONST", "BINARY_SUBSCR")) or step.argrepr == "[]"
 
 
 def _chain(steps: list[dis.Instruction], start: int) -> Chain:

@@ -9,7 +9,7 @@ import sys
 import types
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -126,17 +126,17 @@ class Describer(ABC):
         self.left_out.update(found.left_out)
         if found.order:
             self.declare(f"order in {place.path}", lambda: found.order)
-        description = [found.hex, self.reach(found.named, place)] if found.named else found.hex
+        description = [found.hex, self.reach(found.named, found.finished, place)] if found.named else found.hex
         return [description, [self.describe(one, place.under("")) for one in found.code]] if found.code else description
 
-    def reach(self, named: list[Any], place: Place) -> list[object]:
+    def reach(self, named: Iterable[Any], finished: Iterable[type], place: Place) -> list[object]:
         """Follows the functions and classes that a walk covered only by name and shape."""
         found = []
         for one in sorted(named, key=full_name):
             if not isinstance(one, type):
                 found.append(self.describe(one, place.apart()))
             elif self.ownership.has_class(one):
-                found.append(self.own_class(one, place.scope, is_value=True))
+                found.append(self.own_class(one, place.scope, is_value=not any(one is cls for cls in finished)))
             else:
                 self._library(one)
         return found

@@ -12,7 +12,7 @@ import re
 import sys
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -103,11 +103,12 @@ class Fingerprint(Describer):
         self._label_counts: Counter[str] = Counter()
         self._jobs: deque[Callable[[], None]] = deque()
         self._holders: list[_Holder] = []
+        self._unmade: list[tuple[type, Scope]] = []
         self._reads_any_attribute = False
         self._packages_done: set[str] = set()
         self._chance: str | None = None
 
-    def build(self, named: Iterable[Any] = (), code: Iterable[Any] = ()) -> "Fingerprint":
+    def build(self, named: Iterable[Any] = (), finished: Iterable[type] = (), code: Iterable[Any] = ()) -> "Fingerprint":
         """Covers the function, and the code that the walk has met in its arguments."""
         self._enter("function", self._function, Place("", self._scope, {}))
         if self._scope.version is not None:
@@ -118,9 +119,9 @@ class Fingerprint(Describer):
         self._arguments(place)
         for one in code:
             self._put("code in the arguments", self.describe(one, place._replace(is_given=True)))
-        if followed := [one for one in self.reach(list(named), place) if _holds_more_than_a_name(one)]:
+        if followed := [one for one in self.reach(named, finished, place) if _holds_more_than_a_name(one)]:
             self.declare("decorators in the arguments", lambda: followed)
-        while self._jobs or self._take_members() or self._take_settings():
+        while self._jobs or self._take_members() or self._take_settings() or self._take_constructors():
             while self._jobs:
                 self._jobs.popleft()()
         self._refuse_seeded_chance()
@@ -128,6 +129,11 @@ class Fingerprint(Describer):
 
     def _arguments(self, place: Place) -> None:
         """The request has the arguments themselves."""
+
+    @functools.cached_property
+    def code(self) -> frozenset[CodeType]:
+        """All that was reached, with the lambdas and functions inside it."""
+        return frozenset(inner for uses in self.uses.values() for inner in uses.code)
 
     @property
     def may_read(self) -> bool:
@@ -433,6 +439,8 @@ class Fingerprint(Describer):
         label, is_new = self._label(cls, scope, full_name(cls))
         if is_new:
             self._jobs.append(lambda: self._visit_class(label, OwnClass(cls, self), scope))
+        if not is_value:
+            self._unmade.append((cls, scope))
         if is_value and scope.version is None and self._label(cls, (scope, "made"), "")[1]:
             self._jobs.append(lambda: self._constructors(label, OwnClass(cls, self), scope))
         return ["class", label]
@@ -445,6 +453,15 @@ class Fingerprint(Describer):
                 self._holders.append(
                     _Holder(base_label, base.__name__, own.members(base), scope, own.is_implicit, own.is_read_by_name)
                 )
+
+    def _take_constructors(self) -> bool:
+        """Code can make an instance of a class that it does not name. Returns whether that adds any constructor."""
+        builtins_used = {chain[0] for uses in self.uses.values() for chain in uses.globals}
+        if "type" in builtins_used or "__class__" in self.attributes or {"replace", "evolve"} & self.library_names:
+            for cls, scope in self._unmade:
+                self.own_class(cls, scope, is_value=True)
+            self._unmade.clear()
+        return bool(self._jobs)
 
     def _constructors(self, label: str, own: OwnClass, scope: Scope) -> None:
         for base in own.bases:
@@ -525,12 +542,14 @@ def _sources(loader: Any, guide: Guide, scope: Scope, instance: object = None, l
 
 def _memo_of(wrapper: Any, loader: FunctionType, guide: Guide, scope: Scope) -> memos.Memo:
     """The entries of a pure function follow from its arguments. Those of a loader, or of a lone getter, do not."""
-    is_loader = type(wrapper) is LRU_CACHE
+    is_lru, cache = type(wrapper) is LRU_CACHE, vars(wrapper).get("cache")
+    is_loader = is_lru or isinstance(cache, Mapping)
     if is_loader and inspect.signature(loader).parameters:
         reached = Fingerprint(loader, guide, Options(scope)).build()
         is_loader = reached.may_read or any(uses.variables for uses in reached.uses.values())
-    read = functools.partial(memos.lru_entries, wrapper) if is_loader else dict
-    uses = (lambda: wrapper.cache_info().hits) if type(wrapper) is LRU_CACHE else None
+    entries = functools.partial(memos.lru_entries, wrapper) if is_lru else functools.partial(dict, cache)
+    read = entries if is_loader else dict
+    uses = (lambda: wrapper.cache_info().hits) if is_lru else None
     return memos.Memo(
         read, True, loader.__code__, _walker(guide), functools.partial(_sources, loader, guide, scope), uses
     )

@@ -143,7 +143,15 @@ def _litellm_router(router: Any) -> list[object]:
         for one in router.model_list
     ]
     defaults = {name: value for name, value in router.default_litellm_params.items() if not asked(name)}
-    return [models, defaults, router.get_settings().get("model_group_alias"), router.fallbacks, router.routing_strategy]
+    aliases = router.get_settings().get("model_group_alias")
+    return _copied([models, defaults, aliases, router.fallbacks, router.routing_strategy])
+
+
+def _copied(view: Any) -> Any:
+    """A library's live view of its settings, as plain lists and dicts."""
+    if isinstance(view, dict):
+        return {key: _copied(value) for key, value in view.items()}
+    return list(map(_copied, view)) if isinstance(view, list) else view
 
 
 def _litellm_settings(module: Any) -> dict[str, Any]:
@@ -240,6 +248,7 @@ RULES: list[tuple[str, str, Rule]] = [
         Rule(reduce=lambda one: _without_addresses(one.__reduce__()[1])),
     ),
     ("regex", "Pattern", Rule(reduce=lambda pattern: [pattern.pattern, pattern.flags])),
+    ("sklearn", "BaseEstimator", Rule(leaves_out=r"_stop_words_id|n_jobs|verbose|(cv_results_[.])?\w+_time_?")),
     ("torch", "Tensor", Rule(reduce=_tensor)),
     ("tiktoken", "Encoding", Rule(reduce=lambda encoding: encoding.__getstate__(), is_private=True)),
     ("datasets", "LazyDict", Rule(reduce=dict)),
@@ -257,7 +266,7 @@ RULES: list[tuple[str, str, Rule]] = [
     # Clients: where a request goes and what it asks.
     (_HTTPX, "BaseClient", _client("_state|_mounts|_cookies|_client_kwargs|_loop_clients.*", _httpx_client)),
     (_HTTPX, "URL", Rule(reduce=lambda url: str(url.copy_with(userinfo=b"") if url.userinfo else url), is_view=True)),
-    (_HTTPX, "Headers", Rule(reduce=_headers, is_view=True)),
+    (_HTTPX, "Headers", Rule(leaves_out="_encoding", reduce=_headers, is_view=True)),
     (_HTTPX, "(Async)?HTTPTransport", Rule(reduce=_pool, is_view=True)),
     ("requests", "Session", _client("cookies|proxies|verify|cert")),
     ("requests", "HTTPAdapter", _client("config|proxy_manager|_pool.*|poolmanager")),

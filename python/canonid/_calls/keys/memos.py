@@ -165,6 +165,7 @@ class Memo:
         watch = Watch()
         if type(value) not in SCALARS:
             with contextlib.suppress(TypeError, ValueError):  # Then only its identity is known.
+                self._watch_value(Watch(), value)  # A rule's first look may fill the library's own caches.
                 self._watch_value(watch, value)
         return watch
 

@@ -164,7 +164,8 @@ def _scan_variables(origin: Origin) -> None:
     if len(_scans) > 64:
         _scans.clear()
     _scans.add(instruction)
-    if is_direct or origin.library:
+    is_for_proxies = any(frame.f_code.co_name.startswith("getproxies") for frame in origin.callers)
+    if is_direct or (origin.library and not is_for_proxies):
         trace.note(("variables", "" if is_direct else origin.library), Seen(), origin)
 
 

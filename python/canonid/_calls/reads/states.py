@@ -10,14 +10,17 @@ from .project import is_store
 
 _DEFAULT_URLS = {"OPENAI_BASE_URL": "https://api.openai.com/v1", "ANTHROPIC_BASE_URL": "https://api.anthropic.com"}
 # What `canonid run` sets, besides base URLs.
-_OURS = re.compile(r"CANONID_(STORE|MODE|RUN|UPSTREAMS|BACKEND)|(?i:(https?|all|no)_proxy)"
-    r"|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|NODE_(EXTRA_CA_CERTS|USE_ENV_PROXY)")
+_OURS = re.compile(
+    r"CANONID_(STORE|MODE|RUN|UPSTREAMS|BACKEND)|(?i:(https?|all|no)_proxy)"
+    r"|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|NODE_(EXTRA_CA_CERTS|USE_ENV_PROXY)"
+)
 # What differs between machines and sessions, and what libraries read to log, to wait or to log in.
 _MACHINE = re.compile(
     r"_|CI|COLUMNS|LINES|DISPLAY|HOME|HOSTNAME|LANG(UAGE)?|LOGNAME|NETRC|(OLD)?PWD|SHELL|SHLVL|TE?MP(DIR)?|USER(NAME)?"
     r"|\w*(PATH|COLOR(TERM|S)?|TIMEOUT|RETRIES|THREADS|_LOG(_LEVEL)?|_DEBUG|_VERBOSE|_HOME|_CACHE|CACHE_?DIR|KEY|TOKEN|SECRET)"
     r"|(CONDA|DBUS|DD|GITHUB|JPY|LANGFUSE|LANGSMITH|LC|LOGFIRE|OTEL|PYENV|PYTEST|RUNNER|SSH|TQDM|VSCODE|WANDB|XDG)_\w+"
     r"|LANGCHAIN_(TRACING\w*|PROJECT|ENDPOINT)|(PYTHON|TERM|TMUX|VIRTUAL_ENV|SSLKEYLOG)\w*|TOKENIZERS_PARALLELISM"
+    r"|REQUEST_METHOD|SSL_\w+|\w*TELEMETRY\w*"
 )
 _NOT_LISTED = frozenset({"__pycache__", ".DS_Store", ".pytest_cache", ".git"})
 

@@ -20,6 +20,7 @@ Read = tuple[str, str]
 _MACHINERY = frozenset(
     {"_frozen_importlib", "_frozen_importlib_external", "importlib._bootstrap", "importlib._bootstrap_external"}
     | {"importlib.metadata", "inspect", "logging", "logging.handlers", "platform", "sysconfig", "traceback", "warnings"}
+    | {"pydantic_ai._display"}
 )
 
 

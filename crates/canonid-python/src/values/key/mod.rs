@@ -9,7 +9,7 @@ mod rule;
 
 use canonid::{Id, Path, Result, Segment, Writer};
 use hashbrown::HashMap;
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::PyType};
 
 pub(super) use self::entries::Owner;
 pub use self::rule::{Hidden, Rule, Treatment};
@@ -61,6 +61,8 @@ impl<'py> Mentions<'py> {
 pub struct Events<'py> {
     /// Functions and classes that the text has by name and shape.
     pub named: Mentions<'py>,
+    /// Those of the classes that stand in the text themselves, and not only as an instance's.
+    pub classes: Mentions<'py>,
     /// Code that the text has only by its place in this list.
     pub code: Mentions<'py>,
     /// Instances that keep what a call makes or loads.
@@ -73,7 +75,15 @@ pub struct Events<'py> {
     pub left_out: Option<Vec<(Path, &'static str)>>,
 }
 
-impl Events<'_> {
+impl<'py> Events<'py> {
+    /// The named classes whose constructors need not count, since their instances are made already. A value
+    /// without a client keeps the key that it has always had, in which they do.
+    pub fn finished_classes(&self) -> Vec<Object<'py>> {
+        let is_value = |class: &Object<'py>| self.classes.objects.iter().any(|value| value.is(class));
+        let named = self.named.objects.iter().filter(|_| self.has_private);
+        named.filter(|one| one.is_instance_of::<PyType>() && !is_value(one)).cloned().collect()
+    }
+
     pub fn order(&self) -> Id {
         Id::sha256(&self.order)
     }

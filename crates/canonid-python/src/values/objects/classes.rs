@@ -55,6 +55,7 @@ impl<'py> Out<'_, 'py> {
                     return self.form(&Form::tagged("class", Form::text(name)));
                 }
                 self.walker.meet(object);
+                self.walker.key.iter_mut().for_each(|key| _ = key.events.classes.place_of(object));
                 name
             }
             None => {
