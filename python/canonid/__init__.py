@@ -21,16 +21,19 @@ TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstableKeyWarning, UnstorableResult, sample
-    from canonid._data import assign_split, dedup, row_ids, row_splits
+    from canonid._data import assign_split, row_ids, row_splits
+    from canonid._jobs import Changes, dedup, diff, overlap, sample_rows, split
 
 _LAZY = {
     "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstableKeyWarning", "UnstorableResult", "sample"),
-    "_data": ("assign_split", "dedup", "row_ids", "row_splits"),
+    "_data": ("assign_split", "row_ids", "row_splits"),
+    "_jobs": ("Changes", "dedup", "diff", "overlap", "sample_rows", "split"),
 }
 
 __all__ = [
     "BACKEND",
     "MAX_DEPTH",
+    "Changes",
     "Difference",
     "Proxy",
     "ReplayMiss",
@@ -46,13 +49,17 @@ __all__ = [
     "content_ids",
     "content_json",
     "dedup",
+    "diff",
     "digest_of",
     "explain",
     "normalize_text",
+    "overlap",
     "register",
     "row_ids",
     "row_splits",
     "sample",
+    "sample_rows",
+    "split",
 ]
 
 if not TYPE_CHECKING:

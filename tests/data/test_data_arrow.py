@@ -153,9 +153,6 @@ def test_mistakes_are_named():
         canonid.row_ids(table["question"])
     with pytest.raises(TypeError, match="Arrow stream"):
         canonid.row_ids(ROWS)
-    for frame in (table, pandas.DataFrame(ROWS[:2]), polars.DataFrame(ROWS[:2])):
-        with pytest.raises(TypeError, match="row_ids"):
-            canonid.dedup(frame)
 
 
 def test_a_stream_is_drawn_on_by_the_calling_thread():

@@ -15,8 +15,10 @@ pub(crate) struct Chunk {
     pub is_last: bool,
     /// How many of the file's stored bytes this chunk accounts for.
     pub stored_bytes: u64,
-    /// The rows of a text file.
+    /// The rows of a text file. Like `batch`, it is sure to outlast `prepare` only if the plan keeps rows.
     pub text: Buffer,
+    /// The same text as the file has it, in an encoding that spells some characters in two ways.
+    pub encoded: Vec<u8>,
     /// The rows of a table.
     pub batch: Option<RecordBatch>,
     pub found: Found,
@@ -28,6 +30,21 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
+    /// A good row as text: its JSON if it was converted, or else its own bytes.
+    #[inline]
+    pub fn row_text(&self, row: usize) -> &[u8] {
+        if self.found.json.len() > 0 { self.found.json.get(row) } else { self.found.spans[row].of(self.text.bytes()) }
+    }
+
+    /// About how much memory the results take, without the rows themselves.
+    pub fn result_bytes(&self) -> usize {
+        let Found { spans, texts, json, .. } = &self.found;
+        spans.len() * (size_of::<Span>() + 2 * size_of::<Id>())
+            + texts.bytes.len()
+            + json.bytes.len()
+            + self.prepared.bytes.len()
+    }
+
     #[inline]
     pub fn place(&self, row: usize) -> Place {
         self.place_of(self.found.spans[row])
@@ -50,6 +67,10 @@ impl Buffer {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.memory[..self.length]
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.memory.len()
     }
 
     /// The room between the current length and `end`.
@@ -97,10 +118,15 @@ pub(crate) struct Found {
     pub spans: Vec<Span>,
     pub ids: Vec<Id>,
     pub row_ids: Vec<Id>,
+    pub labels: Vec<Id>,
     pub fingerprints: Vec<u64>,
     /// Canonical texts, each with a newline after it.
     pub texts: Texts,
+    /// The rows of a CSV or a table as JSON lines.
+    pub json: Texts,
     pub faults: Vec<Fault>,
+    /// Paths to the rows that seem to lie inside a file's first value, if the chunk has no other.
+    pub inner_rows: Vec<canonid::Path>,
     pub lines: u32,
     pub types: KeyTypes<usize>,
     pub ignore_use: IgnoreUse,
@@ -112,7 +138,10 @@ impl Found {
         self.ids.clear();
         self.row_ids.clear();
         self.fingerprints.clear();
+        self.labels.clear();
         self.texts.clear();
+        self.json.clear();
+        self.inner_rows.clear();
         self.faults.clear();
         self.lines = 0;
         self.types = KeyTypes::default();

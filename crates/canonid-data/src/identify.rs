@@ -1,13 +1,17 @@
 //! The work on each row, whatever its format: from calls on a writer to what the job needs.
 
-use canonid::{Batch, Kind, Node, Profile, Writer};
+use canonid::{Batch, ErrorKind, Kind, Node, Path, Profile, Segment, Writer};
 
 use crate::{
-    Key, Splitter, arrow,
-    chunk::{Fault, Found, Span},
+    Key, Splitter,
+    chunk::{Chunk, Fault, Found, Span, Texts},
     error::invalid,
-    key::{Detail, Keyer},
+    key::{self, Detail, Keyer, stand_in},
 };
+
+/// How many rows [`Detail::Sampled`] looks at in a file's first chunk, and in each later one.
+const FIRST_SAMPLED_ROWS: usize = 1024;
+const LATER_SAMPLED_ROWS: usize = 2;
 
 /// What a job needs to know of each row.
 #[derive(Clone, Copy)]
@@ -19,8 +23,12 @@ pub(crate) struct Plan<'a> {
     pub types: Detail,
     /// The field that the job will add, which each row must have room for.
     pub new_field: Option<&'a str>,
-    /// Whether the job writes rows out.
+    /// Where each row has a label, whose ID the job needs.
+    pub label: Option<&'a Path>,
+    /// Whether the job looks at the rows themselves when their turn comes, as it does to write them.
     pub keeps_rows: bool,
+    /// Whether the rows of a CSV or a table are to be written as JSON.
+    pub converts_rows: bool,
     pub sets_faults_aside: bool,
 }
 
@@ -52,7 +60,9 @@ impl<'a> Plan<'a> {
             row_facts: RowFacts::None,
             types: Detail::None,
             new_field: None,
+            label: None,
             keeps_rows: false,
+            converts_rows: false,
             sets_faults_aside: false,
         }
     }
@@ -60,21 +70,33 @@ impl<'a> Plan<'a> {
     /// Which of a table's columns have to be looked at. If the key names one that is not there,
     /// all are, so that the message can suggest another.
     pub fn columns(&self, names: &[&str]) -> Vec<usize> {
-        let fields = self.key.fields().filter(|fields| {
-            self.row_facts == RowFacts::None
-                && !self.sets_faults_aside
-                && fields.iter().all(|field| names.contains(field))
+        let fields = self.key.fields().and_then(|mut fields| {
+            if let Some(label) = self.label {
+                let Some(Segment::Key(field)) = label.0.first() else { return None };
+                fields.push(field);
+            }
+            let needs_all = self.row_facts != RowFacts::None || self.sets_faults_aside || self.converts_rows;
+            (!needs_all && fields.iter().all(|field| names.contains(field))).then_some(fields)
         });
         (0..names.len()).filter(|&at| fields.as_ref().is_none_or(|fields| fields.contains(&names[at]))).collect()
     }
 
-    /// Whether a row can go straight into the hash, with no look at its text.
-    pub fn is_direct(&self) -> bool {
-        self.key.is_whole_row()
-            && matches!(self.product, Product::Id)
+    /// Whether only the hash of each key is needed, with no look at its text.
+    fn only_hashes(&self) -> bool {
+        matches!(self.product, Product::Id)
             && self.row_facts == RowFacts::None
-            && self.types == Detail::None
+            && matches!(self.types, Detail::None | Detail::Sampled)
             && self.new_field.is_none()
+            && self.label.is_none()
+    }
+
+    /// The field that is the key as it stands, if nothing else is needed of the row.
+    pub fn lone_field(&self) -> Option<&'a str> {
+        let Key { paths, ignore, normalize } = self.key;
+        let [Path(segments)] = &paths[..] else { return None };
+        let [Segment::Key(name)] = &segments[..] else { return None };
+        let is_as_it_stands = ignore.is_empty() && *normalize == Default::default();
+        (is_as_it_stands && self.only_hashes() && !self.converts_rows).then_some(name)
     }
 }
 
@@ -85,7 +107,12 @@ pub(crate) struct Identifier<'a> {
     pub found: Found,
     /// Whether the rows may hold stand-ins for NaN and the infinities, which a key must not.
     pub has_stand_ins: bool,
+    /// If rows are converted: for each column, its place among the row's sorted members.
+    member_order: Option<Vec<usize>>,
+    sampled_rows: usize,
     is_direct: bool,
+    label: Vec<u8>,
+    labels: Batch,
     writer: Writer,
     keyer: Keyer,
     keys: Batch,
@@ -98,7 +125,11 @@ impl<'a> Identifier<'a> {
             plan,
             found: Found::default(),
             has_stand_ins: false,
-            is_direct: plan.is_direct(),
+            member_order: None,
+            sampled_rows: 0,
+            is_direct: false,
+            label: Vec::new(),
+            labels: Batch::new(plan.profile),
             writer: Writer::new(plan.profile),
             keyer: Keyer::new(plan.key.clone(), plan.profile),
             keys: Batch::new(plan.profile),
@@ -106,22 +137,85 @@ impl<'a> Identifier<'a> {
         }
     }
 
-    /// Fills `found` with the rows that `read` passes on.
-    pub fn fill(&mut self, found: &mut Found, read: impl FnOnce(&mut Self)) {
-        std::mem::swap(&mut self.found, found);
+    /// Fills the chunk's `found` with the rows that `read` passes on.
+    pub fn fill(&mut self, chunk: &mut Chunk, read: impl FnOnce(&Chunk, &mut Self)) {
+        std::mem::swap(&mut self.found, &mut chunk.found);
         self.found.clear();
-        self.has_stand_ins = false;
-        read(self);
+        (self.has_stand_ins, self.member_order) = (false, None);
+        self.is_direct = self.plan.key.is_whole_row() && self.plan.only_hashes();
+        self.sampled_rows = match self.plan.types {
+            Detail::Sampled if chunk.is_first => FIRST_SAMPLED_ROWS,
+            Detail::Sampled => LATER_SAMPLED_ROWS,
+            _ => 0,
+        };
+        read(chunk, self);
         self.keys.drain_into(&mut self.found.ids);
         self.rows.drain_into(&mut self.found.row_ids);
+        self.labels.drain_into(&mut self.found.labels);
         self.found.ignore_use = self.keyer.take_ignore_use();
-        std::mem::swap(&mut self.found, found);
+        std::mem::swap(&mut self.found, &mut chunk.found);
+    }
+
+    /// A reader of columns calls this before the rows, so that their JSON can have the columns' order.
+    pub fn expect_columns(&mut self, names: &[&str]) {
+        if self.plan.converts_rows {
+            let mut order = vec![0; names.len()];
+            // A repeated name is an error in every row.
+            if let Ok(shape) = canonid::Shape::new(self.plan.profile, names.iter().copied()) {
+                shape.order().enumerate().for_each(|(place, column)| order[column] = place);
+            }
+            (self.member_order, self.is_direct) = (Some(order), false);
+        }
+    }
+
+    #[inline]
+    pub fn is_sampling(&self) -> bool {
+        self.found.spans.len() < self.sampled_rows
+    }
+
+    /// In place of [`Self::identify`], for the value of [`Plan::lone_field`] in a row that is not sampled.
+    #[inline]
+    pub fn identify_key(&mut self, write: impl FnOnce(&mut Writer) -> canonid::Result<()>) -> canonid::Result<()> {
+        self.keys.push(write)
+    }
+
+    /// Identifies the JSON value that starts `text`. `check_end` is given its length, and may refuse what follows.
+    #[inline]
+    pub fn identify_json(
+        &mut self,
+        text: &str,
+        mut check_end: impl FnMut(usize) -> canonid::Result<()>,
+    ) -> canonid::Result<()> {
+        match self.identify(|writer| check_end(writer.json_prefix(text)?)) {
+            Err(error) if *error.kind() == ErrorKind::NotFinite && !self.plan.key.is_whole_row() => {
+                self.identify_with_stand_ins(text, &mut check_end, error)
+            }
+            outcome => outcome,
+        }
+    }
+
+    #[cold]
+    fn identify_with_stand_ins(
+        &mut self,
+        text: &str,
+        check_end: &mut dyn FnMut(usize) -> canonid::Result<()>,
+        error: canonid::Error,
+    ) -> canonid::Result<()> {
+        let (row, length) = stand_in::canonical_text(text, self.plan.profile).map_err(|e| e.at(error.position()))?;
+        check_end(length)?;
+        self.has_stand_ins = true;
+        let outcome = self.identify(|writer| writer.node(Node::new(row.as_bytes())));
+        self.has_stand_ins = false;
+        outcome.map_err(|later| {
+            if *later.kind() == ErrorKind::NotFinite && later.path() == error.path() { error } else { later }
+        })
     }
 
     /// After an error nothing has been recorded.
     #[inline]
     pub fn identify(&mut self, write: impl FnOnce(&mut Writer) -> canonid::Result<()>) -> canonid::Result<()> {
-        if self.is_direct {
+        let is_sampling = self.is_sampling();
+        if self.is_direct && !is_sampling {
             return self.keys.push(write);
         }
         let Self { plan, found, .. } = self;
@@ -131,7 +225,15 @@ impl<'a> Identifier<'a> {
         }
         let keyed = self.keyer.apply(whole)?;
         if self.has_stand_ins {
-            arrow::refuse_stand_ins(keyed.key, &plan.key.paths)?;
+            stand_in::refuse(keyed.key, &plan.key.paths)?;
+        }
+        if let Some(path) = plan.label {
+            self.label.clear();
+            key::pick(whole, path, &mut self.label)?;
+            stand_in::refuse(Node::new(&self.label), std::slice::from_ref(path))?;
+        }
+        if self.member_order.is_some() && memchr::memchr(b'<', whole.as_bytes()).is_some() {
+            stand_in::refuse_extensions(whole, &not_json)?;
         }
         match plan.product {
             Product::Id => self.keys.push(|writer| writer.node(keyed.key))?,
@@ -152,8 +254,15 @@ impl<'a> Identifier<'a> {
                 }
             }
         }
+        if plan.label.is_some() {
+            self.labels.push(|writer| writer.node(Node::new(&self.label)))?;
+        }
+        if let Some(order) = &self.member_order {
+            push_json_line(whole, order, &mut found.json);
+        }
         if plan.types != Detail::None {
-            found.types.record(keyed.key, plan.key.paths.len(), plan.types, found.spans.len());
+            let detail = if is_sampling { Detail::Nested } else { plan.types };
+            found.types.record(keyed.key, plan.key.paths.len(), detail, found.spans.len());
         }
         Ok(())
     }
@@ -185,6 +294,23 @@ impl Fault {
     pub fn new(span: Span, cause: canonid::Error) -> Self {
         Self { span, line: span.line, column: None, cause, is_fatal: false, text: None }
     }
+}
+
+fn push_json_line(row: Node, order: &[usize], lines: &mut Texts) {
+    let members: Vec<_> = row.members().collect();
+    lines.bytes.push(b'{');
+    for (name, value) in order.iter().filter_map(|&place| members.get(place)) {
+        [name.as_bytes(), b":", value.as_bytes(), b","].iter().for_each(|part| lines.bytes.extend_from_slice(part));
+    }
+    lines.bytes.pop_if(|last| *last == b',');
+    lines.bytes.extend_from_slice(b"}\n");
+    lines.end();
+}
+
+fn not_json(type_name: &str) -> Option<canonid::Error> {
+    let value =
+        if type_name == stand_in::NAME { "NaN or Infinity".into() } else { format!("a value of type {type_name}") };
+    Some(invalid(format!("JSON cannot hold {value}; keep the file's own format, or convert this column first")))
 }
 
 fn check_room(row: Node, name: &str) -> canonid::Result<()> {

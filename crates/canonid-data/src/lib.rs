@@ -31,9 +31,11 @@ mod scan;
 mod seen;
 mod splitter;
 
+#[doc(hidden)]
+pub use arrow::layouts::map_children;
 pub use arrow::{row_ids, row_splits};
 pub use error::{Error, Result, RowError};
-pub use input::{Compression, Encoding, Format, MAX_ROW_BYTES, ReadOptions};
+pub use input::{Compression, Encoding, Format, MAX_ROW_BYTES, ReadOptions, Source};
 pub use key::{Key, Normalize};
 pub use output::{Destination, INTERRUPTED, discard_unfinished_outputs};
 pub use place::{FileName, Location};

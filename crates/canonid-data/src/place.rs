@@ -76,7 +76,7 @@ pub struct Location<'a> {
     /// The line on which the row starts, from 1, in a text file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
-    /// The row's number, from 1, in a JSON array or a Parquet file.
+    /// The row's number, from 1, in a JSON array, a document or a table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<u64>,
 }

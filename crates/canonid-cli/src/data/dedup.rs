@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use canonid_data::jobs;
+use canonid_data::{Source, jobs};
 
 use super::{
     report::{Report, count, rows},
-    settings::{Files, OutputFlags, Settings},
+    settings::{Files, OutputFlags, Settings, source},
 };
 
 #[derive(clap::Args)]
@@ -16,8 +16,8 @@ pub struct Dedup {
     #[command(flatten)]
     output: OutputFlags,
     /// Also drop rows whose key this earlier import holds; repeat for several
-    #[arg(long, value_name = "FILE")]
-    against: Vec<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = source())]
+    against: Vec<Source>,
     /// Where the earlier imports have the key, if not at --key
     #[arg(long, value_name = "PATH", requires = "against")]
     against_key: Vec<canonid::Path>,

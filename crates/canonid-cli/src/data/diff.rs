@@ -1,17 +1,16 @@
 //! `canonid diff`.
 
-use std::{cmp::Reverse, fmt, io, path::PathBuf};
+use std::{cmp::Reverse, fmt, io};
 
 use canonid::Difference;
 use canonid_data::{
-    Location,
+    Source,
     jobs::{self, RowChange},
 };
-use serde::{Serialize, Serializer};
 
 use super::{
     report::{Findings, Report, count, rows},
-    settings::Settings,
+    settings::{Settings, source},
 };
 
 /// Text for people names at most this many paths for a row, and in the summary.
@@ -19,10 +18,12 @@ const MOST_PATHS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// The earlier version
-    old: PathBuf,
+    /// The earlier version: a file, a folder or a pattern
+    #[arg(value_parser = source())]
+    old: Source,
     /// The later version
-    new: PathBuf,
+    #[arg(value_parser = source())]
+    new: Source,
     #[command(flatten)]
     report: Report,
     #[command(flatten)]
@@ -51,33 +52,19 @@ impl Diff {
     }
 }
 
-#[derive(Serialize)]
-#[serde(tag = "change", rename_all = "lowercase")]
-enum Finding<'a> {
-    Removed { old: Location<'a> },
-    Added { new: Location<'a> },
-    Changed { old: Location<'a>, new: Location<'a>, paths: Paths<'a> },
-}
-
 fn list(change: RowChange, out: &mut Findings) -> io::Result<()> {
     match change {
-        RowChange::Removed(old) => out.add(&Finding::Removed { old }, format_args!("removed\t{old}")),
-        RowChange::Added(new) => out.add(&Finding::Added { new }, format_args!("added\t{new}")),
+        RowChange::Removed(old) => out.add(&change, format_args!("removed\t{old}")),
+        RowChange::Added(new) => out.add(&change, format_args!("added\t{new}")),
         RowChange::Changed { old, new, differences } => {
             let paths = Paths(differences);
-            out.add(&Finding::Changed { old, new, paths }, format_args!("changed\t{old}\t{new}\t{paths}"))
+            out.add(&change, format_args!("changed\t{old}\t{new}\t{paths}"))
         }
     }
 }
 
 #[derive(Clone, Copy)]
 struct Paths<'a>(&'a [Difference]);
-
-impl Serialize for Paths<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(|difference| &difference.path))
-    }
-}
 
 impl fmt::Display for Paths<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,6 +5,7 @@ mod diff;
 mod id;
 mod overlap;
 mod report;
+mod sample;
 mod settings;
 mod signals;
 mod split;
@@ -19,6 +20,8 @@ pub enum Command {
     Dedup(dedup::Dedup),
     /// Deal rows into piles by their keys, so that no row ever moves
     Split(split::Split),
+    /// Draw N keys, the same ones whatever the rows' order
+    Sample(sample::Sample),
     /// List the rows of A whose key is in B; exit 1 if there are any
     Overlap(overlap::Overlap),
     /// List the added, removed and changed rows, whatever their order; exit 1 if there are any
@@ -33,6 +36,7 @@ impl Command {
             Self::Canon(command) => command.run(),
             Self::Dedup(command) => command.run(),
             Self::Split(command) => command.run(),
+            Self::Sample(command) => command.run(),
             Self::Overlap(command) => command.run(),
             Self::Diff(command) => command.run(),
         }

@@ -5,11 +5,12 @@ use std::{
     io::{self, Write},
 };
 
-use canonid_data::Totals;
+use canonid_data::{FileName, Totals};
 use serde::Serialize;
 
 /// The exit status of `overlap` and `diff` when they find something.
 const FOUND: u8 = 1;
+const MOST_FILES_SHOWN: usize = 4;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, clap::Args)]
@@ -76,7 +77,17 @@ impl Findings {
 pub fn remarks(totals: &Totals) -> String {
     let rejected = (totals.rejected > 0).then(|| format!("{} set aside as bad\n", rows(totals.rejected)));
     let unused = totals.unused_ignores.iter().map(|path| format!("no row has the ignored path {}\n", path.shortened()));
-    rejected.into_iter().chain(unused).collect()
+    let found = [files("read", &totals.files_read, ""), files("skipped", &totals.files_skipped, " as not data")];
+    found.into_iter().flatten().chain(rejected).chain(unused).collect()
+}
+
+fn files(verb: &str, names: &[FileName], reason: &str) -> Option<String> {
+    let last = names.last()?;
+    let mut shown: Vec<_> = names.iter().take(MOST_FILES_SHOWN).map(ToString::to_string).collect();
+    if names.len() > MOST_FILES_SHOWN {
+        shown[MOST_FILES_SHOWN - 1] = format!("..., {last}");
+    }
+    Some(format!("{verb} {}{reason}: {}\n", counted(names.len() as u64, "file"), shown.join(", ")))
 }
 
 pub fn count(number: u64) -> indicatif::HumanCount {
@@ -84,5 +95,9 @@ pub fn count(number: u64) -> indicatif::HumanCount {
 }
 
 pub fn rows(number: u64) -> String {
-    format!("{} row{}", count(number), if number == 1 { "" } else { "s" })
+    counted(number, "row")
+}
+
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }

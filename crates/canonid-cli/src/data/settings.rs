@@ -8,7 +8,10 @@ use std::{
 };
 
 use canonid::Path;
-use canonid_data::{Compression, Destination, Encoding, Format, Key, Normalize, Options, Progress, ReadOptions};
+use canonid_data::{
+    Compression, Destination, Encoding, Format, Key, Normalize, Options, Progress, ReadOptions, Source,
+};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// A job that is done sooner never shows a bar.
@@ -26,21 +29,24 @@ pub struct Settings {
     #[arg(long, value_name = "STEPS", help_heading = "Key")]
     normalize: Option<Normalize>,
 
-    /// jsonl, json (an array of rows), csv, tsv or parquet [default: by the file's name, or else JSON]
+    /// jsonl, json (an array of rows), csv, tsv, parquet or arrow [default: by the file's name, or else JSON]
     #[arg(long, help_heading = "Input")]
     format: Option<Format>,
+    /// Take the rows from inside a JSON document, such as 'examples[*]'
+    #[arg(long, value_name = "PATH", help_heading = "Input")]
+    rows_at: Option<Path>,
     /// The encoding of text without a byte order mark, such as windows-1252 [default: utf-8]
     #[arg(long, help_heading = "Input")]
     encoding: Option<Encoding>,
     /// Set bad rows aside in this file, as JSON lines, and go on
     #[arg(long, value_name = "FILE", help_heading = "Input")]
     rejects: Option<PathBuf>,
-    /// The most threads to use [default: one for each core]
+    /// The most threads to read with, and to compress with [default: one for each core]
     #[arg(long, value_name = "N", help_heading = "Input")]
     threads: Option<NonZeroUsize>,
 
     /// The character between cells, or `tab` [default: found from the header]
-    #[arg(long, value_name = "CHARACTER", value_parser = delimiter, help_heading = "CSV and TSV")]
+    #[arg(long, value_name = "CHARACTER", value_parser = ReadOptions::parse_delimiter, help_heading = "CSV and TSV")]
     delimiter: Option<u8>,
     /// The line that holds the header; lines above it are skipped
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "CSV and TSV")]
@@ -48,26 +54,23 @@ pub struct Settings {
     /// Names for the columns, with commas between, in place of the header's
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "CSV and TSV")]
     columns: Option<Vec<String>>,
-    /// The first line is a row; name the columns with --columns
-    #[arg(long, requires = "columns", conflicts_with = "header_line", help_heading = "CSV and TSV")]
+    /// The first line is a row; the columns are 1, 2 and so on, unless --columns names them
+    #[arg(long, conflicts_with = "header_line", help_heading = "CSV and TSV")]
     no_header: bool,
     /// Quotation marks are plain text
     #[arg(long, help_heading = "CSV and TSV")]
     no_quotes: bool,
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | br"\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("a delimiter is one ASCII character, other than a quotation mark or a line end"),
-    }
+/// Reads a file, a folder or a pattern.
+pub fn source() -> impl TypedValueParser<Value = Source> {
+    OsStringValueParser::new().map(Source::from)
 }
 
 impl Settings {
     /// `uses_stdout` says whether data goes to standard output. The bar goes when the result is dropped.
     pub fn into_options(self, uses_stdout: bool) -> anyhow::Result<Options> {
-        let Self { format, delimiter, header_line, columns, no_header, no_quotes, .. } = self;
+        let Self { format, rows_at, delimiter, header_line, columns, no_header, no_quotes, .. } = self;
         if !uses_stdout || self.rejects.is_some() {
             super::signals::clean_up_on_signals()?;
         }
@@ -76,10 +79,11 @@ impl Settings {
         let shows_bar = io::stderr().is_terminal() && !(uses_stdout && io::stdout().is_terminal());
         Ok(Options {
             key: Key { paths: self.key, ignore: self.ignore, normalize: self.normalize.unwrap_or_default() },
-            read: ReadOptions { format, encoding, delimiter, header_line, columns, no_header, no_quotes },
+            read: ReadOptions { format, rows_at, encoding, delimiter, header_line, columns, no_header, no_quotes },
             rejects: self.rejects,
             threads: self.threads,
             progress: shows_bar.then(progress_bar).transpose()?,
+            ..Options::default()
         })
     }
 }
@@ -102,14 +106,14 @@ fn progress_bar() -> anyhow::Result<Progress> {
 
 #[derive(clap::Args)]
 pub struct Files {
-    /// The inputs; - or none is standard input
-    #[arg(value_name = "FILE", default_value = "-", hide_default_value = true)]
-    pub files: Vec<PathBuf>,
+    /// Files, folders or patterns; - or none is standard input
+    #[arg(value_name = "FILE", default_value = "-", hide_default_value = true, value_parser = source())]
+    pub files: Vec<Source>,
 }
 
 #[derive(clap::Args)]
 pub struct OutputFlags {
-    /// Write to this file, which appears whole or not at all [default: standard output]
+    /// Write to this file, which appears whole or not at all; a name in .jsonl takes rows of any format [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// none, gzip or zstd [default: by the output's name]

@@ -7,9 +7,10 @@ use arrow_buffer::OffsetBuffer;
 use arrow_schema::ArrowError;
 use canonid::Id;
 
+use super::size;
 use crate::{
     Error, Key, Result, Splitter,
-    chunk::Found,
+    chunk::Chunk,
     identify::{Identifier, Plan, Product},
     key::{Detail, IgnoreUse, KeyTypes},
     pipeline::{self, PIECE_BYTES},
@@ -18,9 +19,6 @@ use crate::{
 /// The stream is drawn on by the calling thread alone, as its producer may require. This many
 /// pieces are gathered from it and then worked on in parallel.
 const ROUND_PIECES: usize = 256;
-const MOST_PIECE_ROWS: usize = 4096;
-/// A slice of a larger table reports that table's memory, so size alone must not make pieces smaller than this.
-const FEWEST_PIECE_ROWS: usize = 256;
 
 /// The ID of each row's key, as a string column of hex digits. A bad row's error has its
 /// [index](canonid::Error::item). `check` is called often, and its error stops the work.
@@ -59,21 +57,21 @@ fn fill_column(
         let mut slices = round.drain(..);
         pipeline::run(
             None,
-            |(batch, _): &mut (Option<RecordBatch>, Found)| {
+            |chunk: &mut Chunk| {
                 Ok(slices.next().map(|(slice, size)| {
-                    *batch = Some(slice);
+                    chunk.batch = Some(slice);
                     size
                 }))
             },
             || {
                 let mut identifier = Identifier::new(plan);
-                move |(batch, found): &mut (Option<RecordBatch>, Found)| {
-                    identifier.fill(found, |identifier| {
-                        batch.iter().for_each(|batch| super::identify_rows(batch, identifier))
+                move |chunk: &mut Chunk| {
+                    identifier.fill(chunk, |chunk, identifier| {
+                        chunk.batch.iter().for_each(|batch| super::identify_rows(batch, identifier))
                     });
                 }
             },
-            |(_, found)| {
+            |Chunk { found, .. }| {
                 let first = column.ends.len();
                 if let Some(fault) = found.faults.pop() {
                     return Err(Error::Value(fault.cause.in_item(first + fault.span.row as usize)));
@@ -88,13 +86,8 @@ fn fill_column(
     };
     let (mut round, mut round_bytes) = (Vec::new(), 0);
     for batch in batches {
-        let batch = batch?;
-        let row_bytes = batch.get_array_memory_size() / batch.num_rows().max(1) + 1;
-        let step = (PIECE_BYTES / row_bytes).clamp((batch.num_rows() / 4).clamp(1, FEWEST_PIECE_ROWS), MOST_PIECE_ROWS);
-        for start in (0..batch.num_rows()).step_by(step) {
-            let rows = step.min(batch.num_rows() - start);
-            let size = (rows * row_bytes.max(size_of::<Id>())).min(PIECE_BYTES);
-            round.push((batch.slice(start, rows), size));
+        for (slice, size) in size::Pieces::of(batch?) {
+            round.push((slice, size));
             round_bytes += size;
             if round_bytes >= ROUND_PIECES * PIECE_BYTES {
                 round_bytes = 0;

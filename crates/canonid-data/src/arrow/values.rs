@@ -11,11 +11,21 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 use canonid::{Profile, Result, Segment, Shape, Writer};
 
-use crate::error::invalid;
+use super::variant;
+use crate::{error::invalid, key::stand_in};
 
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
-/// The name of the stand-in for NaN and the infinities.
-pub(super) const STAND_IN: &str = "nonfinite";
+const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
+/// The Julian day of 1970-01-01.
+const EPOCH_DAY: i128 = 2_440_588;
+
+/// The extension names under which the Parquet reader passes on 12-byte values that no Arrow type holds whole.
+pub(crate) const INT96_TIMESTAMP: &str = "canonid.int96_timestamp";
+pub(crate) const INT96_INSTANT: &str = "canonid.int96_instant";
+pub(crate) const INT96_FROM_SPARK: &str = "canonid.int96_from_spark";
+pub(crate) const UNSIGNED_INTERVAL: &str = "canonid.unsigned_interval";
+pub(crate) const SIGNED_INTERVAL: &str = "canonid.signed_interval";
+pub(crate) const VARIANT: &str = "arrow.parquet.variant";
 
 /// Writes the value at an index of one array. The type is looked at once, when this is built.
 pub(super) type Encoder<'a> = Box<dyn Fn(&mut Writer, usize) -> Result<()> + 'a>;
@@ -39,11 +49,43 @@ impl Encoders {
         }
     }
 
-    fn field<'a>(self, field: &Field, array: &'a dyn Array) -> Encoder<'a> {
-        match (field.extension_type_name(), array.data_type()) {
-            (Some("arrow.bool8"), DataType::Int8) => nullable(array, each::<Int8Type>(array, |w, x| w.bool(x != 0))),
-            _ => self.array(array),
-        }
+    pub fn field<'a>(self, field: &Field, array: &'a dyn Array) -> Encoder<'a> {
+        self.extension(field.extension_type_name(), array)
+    }
+
+    fn extension<'a>(self, name: Option<&str>, array: &'a dyn Array) -> Encoder<'a> {
+        let twelve_bytes = |write: fn(&mut Writer, [u32; 3]) -> Result<()>| {
+            accessed(array.as_fixed_size_binary(), move |writer, bytes: &[u8]| {
+                write(writer, std::array::from_fn(|at| u32::from_le_bytes(bytes.as_chunks().0[at])))
+            })
+        };
+        let encoder = match (name, array.data_type()) {
+            (Some("arrow.bool8"), DataType::Int8) => each::<Int8Type>(array, |writer, byte| writer.bool(byte != 0)),
+            (Some(VARIANT), DataType::Struct(_)) => variant::encoder(self, array.as_struct()),
+            // A dictionary's values have no field of their own.
+            (_, DataType::Dictionary(..)) => downcast_dictionary_array!(
+                array => self.dictionary(name, array),
+                _ => unreachable!("the array is a dictionary"),
+            ),
+            (Some(name), DataType::FixedSizeBinary(12)) => match name {
+                INT96_TIMESTAMP => {
+                    twelve_bytes(|writer, words| writer.extension("timestamp", &decimal(int96(words), 9)))
+                }
+                INT96_INSTANT => twelve_bytes(|writer, words| writer.extension("instant", &decimal(int96(words), 9))),
+                INT96_FROM_SPARK => twelve_bytes(|writer, words| {
+                    // Spark counts microseconds in 64 bits, and lets them wrap around on the way out and back.
+                    let (microseconds, rest) = (int96(words).div_euclid(1000) as i64, int96(words).rem_euclid(1000));
+                    writer.extension("instant", &decimal(i128::from(microseconds) * 1000 + rest, 9))
+                }),
+                UNSIGNED_INTERVAL => twelve_bytes(|writer, words| stored_interval(writer, words.map(i64::from))),
+                SIGNED_INTERVAL => {
+                    twelve_bytes(|writer, words| stored_interval(writer, words.map(|w| (w as i32).into())))
+                }
+                _ => return self.array(array),
+            },
+            _ => return self.array(array),
+        };
+        nullable(array, encoder)
     }
 
     fn array<'a>(self, array: &'a dyn Array) -> Encoder<'a> {
@@ -88,10 +130,6 @@ impl Encoders {
                 let pair = move |writer: &mut Writer, at| writer.array(2, |writer, side| sides[side](writer, at));
                 one_by_one(Box::new(pair), |row| offsets[row].as_usize()..offsets[row + 1].as_usize())
             }
-            DataType::Dictionary(..) => downcast_dictionary_array!(
-                array => self.dictionary(array),
-                _ => unreachable!("the array is a dictionary"),
-            ),
             DataType::RunEndEncoded(ends, values) => match ends.data_type() {
                 DataType::Int16 => self.runs::<Int16Type>(values, array),
                 DataType::Int32 => self.runs::<Int32Type>(values, array),
@@ -114,10 +152,16 @@ impl Encoders {
     }
 
     fn floats<'a, T: ArrowPrimitiveType<Native: Into<f64>>>(self, array: &'a dyn Array) -> Encoder<'a> {
-        each::<T>(array, move |writer, value| match value.into() {
-            value if self.uses_stand_ins && !f64::is_finite(value) => writer.extension(STAND_IN, &value.to_string()),
-            value => writer.float(value),
-        })
+        each::<T>(array, move |writer, value| self.float(writer, value.into()))
+    }
+
+    #[inline]
+    pub fn float(self, writer: &mut Writer, value: f64) -> Result<()> {
+        if self.uses_stand_ins && !value.is_finite() {
+            writer.extension(stand_in::NAME, &value.to_string())
+        } else {
+            writer.float(value)
+        }
     }
 
     fn lists<'a, O: OffsetSizeTrait>(self, item: &Field, array: &'a dyn Array) -> Encoder<'a> {
@@ -150,8 +194,12 @@ impl Encoders {
         }
     }
 
-    fn dictionary<'a, K: ArrowDictionaryKeyType>(self, array: &'a DictionaryArray<K>) -> Encoder<'a> {
-        let values = self.array(array.values());
+    fn dictionary<'a, K: ArrowDictionaryKeyType>(
+        self,
+        name: Option<&str>,
+        array: &'a DictionaryArray<K>,
+    ) -> Encoder<'a> {
+        let values = self.extension(name, array.values());
         each::<K>(array.keys(), move |writer, key| values(writer, key.as_usize()))
     }
 
@@ -162,11 +210,22 @@ impl Encoders {
     }
 }
 
+/// Nanoseconds since 1970, from the nanoseconds of a day and its Julian number.
+fn int96([low, high, day]: [u32; 3]) -> i128 {
+    (i128::from(day as i32) - EPOCH_DAY) * NANOSECONDS_PER_DAY
+        + i128::from(i64::from(high as i32) << 32 | i64::from(low))
+}
+
+fn stored_interval(writer: &mut Writer, [months, days, milliseconds]: [i64; 3]) -> Result<()> {
+    interval(writer, months, days, milliseconds * 1_000_000)
+}
+
+fn interval(writer: &mut Writer, months: impl Display, days: impl Display, nanoseconds: i64) -> Result<()> {
+    writer.extension("interval", &format!("{months}/{days}/{}", decimal(nanoseconds, 9)))
+}
+
 fn temporal(array: &dyn Array) -> Encoder<'_> {
     use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
-    let interval = |writer: &mut Writer, months: i32, days: i32, nanoseconds: i64| {
-        writer.extension("interval", &format!("{months}/{days}/{}", decimal(nanoseconds, 9)))
-    };
     match array.data_type() {
         DataType::Timestamp(unit, zone) => {
             let name = if zone.is_some() { "instant" } else { "timestamp" };
@@ -274,7 +333,7 @@ fn integer_run<T: Copy + Into<i64>>(writer: &mut Writer, run: &[T; 16]) -> Resul
     Ok(u32::try_from(bits).is_ok() && writer.try_integers(&run.map(|value| value.into() as u32))?)
 }
 
-fn binary(writer: &mut Writer, bytes: &[u8]) -> Result<()> {
+pub(super) fn binary(writer: &mut Writer, bytes: &[u8]) -> Result<()> {
     if bytes.len() > canonid::tag::INLINE_BYTES {
         writer.extension("binary", &format!("sha256:{}", canonid::Id::sha256(bytes)))
     } else {
@@ -283,7 +342,7 @@ fn binary(writer: &mut Writer, bytes: &[u8]) -> Result<()> {
 }
 
 /// `units` divided by 10^`scale`, with no exponent and no needless zero or point.
-fn decimal(units: impl Display, scale: i8) -> String {
+pub(super) fn decimal(units: impl Display, scale: i8) -> String {
     let mut text = units.to_string();
     let (sign, places) = (usize::from(text.starts_with('-')), usize::from(scale.unsigned_abs()));
     if scale > 0 {

@@ -64,7 +64,8 @@ impl Nesting {
     }
 }
 
-/// What text that starts with `[` looks like.
+/// What text that starts with a bracket looks like.
+#[derive(PartialEq, Eq)]
 pub(super) enum Outline {
     SeveralValues,
     OneLine,
@@ -72,7 +73,7 @@ pub(super) enum Outline {
 }
 
 /// An array that runs on past this is taken to be the whole file.
-const OUTLINE_BYTES: usize = 1 << 20;
+pub(super) const OUTLINE_BYTES: usize = 1 << 20;
 
 pub(super) fn outline(head: &[u8], is_all: bool) -> Option<Outline> {
     let mut nesting = Nesting::at_chunk_start(true);
@@ -129,8 +130,8 @@ fn identify_elements(
             (valid, valid_start) = (valid_prefix(&bytes[value_start..]), value_start);
         }
         let (text, mut value_end) = (&valid[value_start - valid_start..], start);
-        let outcome = identifier.identify(|writer| {
-            value_end = value_start + writer.json_prefix(text)?;
+        let outcome = identifier.identify_json(text, |length| {
+            value_end = value_start + length;
             let (kind, next) = match bytes.get(visible(value_end)) {
                 Some(b',' | b']') => return Ok(()),
                 Some(_) => (ErrorKind::Syntax("expected , or ]"), visible(value_end)),

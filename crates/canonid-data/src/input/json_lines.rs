@@ -17,6 +17,18 @@ pub(super) fn count_lines(text: &[u8]) -> u32 {
     bytecount::count(text, b'\n') as u32
 }
 
+/// Appends a JSON value as one line, without a line end. No string in valid JSON holds one.
+pub(crate) fn push_on_one_line(value: &[u8], out: &mut Vec<u8>) {
+    let (start, mut from) = (out.len(), 0);
+    for end in memchr::memchr2_iter(b'\n', b'\r', value).chain([value.len()]) {
+        let line = value[std::mem::replace(&mut from, end)..end].trim_ascii();
+        if !matches!(out[start..], [] | [.., b'[' | b'{']) && !matches!(line, [] | [b']' | b'}', ..]) {
+            out.push(b' ');
+        }
+        out.extend_from_slice(line);
+    }
+}
+
 /// The longest start of `bytes` that is UTF-8.
 pub(super) fn valid_prefix(bytes: &[u8]) -> &str {
     simdutf8::compat::from_utf8(bytes)
@@ -81,8 +93,8 @@ pub(super) fn identify_rows(bytes: &[u8], identifier: &mut Identifier) {
             (valid, valid_start) = (valid_prefix(&bytes[start..]), start);
         }
         let (text, mut end) = (&valid[start - valid_start..], None);
-        let outcome = identifier.identify(|writer| {
-            let value_end = start + writer.json_prefix(text)?;
+        let outcome = identifier.identify_json(text, |length| {
+            let value_end = start + length;
             end = rest_of_line(bytes, value_end);
             if end.is_some() { Ok(()) } else { Err(text_after_value(&bytes[start..], value_end - start)) }
         });

@@ -17,6 +17,8 @@ pub enum Format {
     Tsv,
     /// Apache Parquet.
     Parquet,
+    /// An Arrow IPC file or stream, which Feather is too.
+    Arrow,
 }
 
 impl Format {
@@ -28,6 +30,7 @@ impl Format {
             Self::Csv => "csv",
             Self::Tsv => "tsv",
             Self::Parquet => "parquet",
+            Self::Arrow => "arrow",
         }
     }
 }
@@ -48,7 +51,8 @@ impl FromStr for Format {
             "csv" => Self::Csv,
             "tsv" | "tab" => Self::Tsv,
             "parquet" | "pq" => Self::Parquet,
-            _ => return Err(Error::Refused("the formats are jsonl, json, csv, tsv and parquet".into())),
+            "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
+            _ => return Err(Error::Refused("the formats are jsonl, json, csv, tsv, parquet and arrow".into())),
         })
     }
 }
@@ -86,6 +90,14 @@ impl FromStr for Compression {
     }
 }
 
+/// The extensions of the archives and compressions that are neither read nor written.
+pub(crate) const OTHER_PACKINGS: [&str; 12] =
+    ["7z", "br", "bz2", "lz", "lz4", "lzma", "rar", "tar", "tgz", "xlsx", "xz", "zip"];
+
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
+}
+
 /// What a file's extensions say about it.
 pub(crate) fn named_by(path: &Path) -> (Option<Format>, Compression) {
     fn extension<T: FromStr>(path: &Path) -> Option<T> {
@@ -102,6 +114,8 @@ pub(crate) fn named_by(path: &Path) -> (Option<Format>, Compression) {
 pub struct ReadOptions {
     /// The format, whatever the file's name says.
     pub format: Option<Format>,
+    /// Where the rows lie inside a JSON document, such as `examples[*]`.
+    pub rows_at: Option<canonid::Path>,
     /// The encoding of text without a byte order mark.
     pub encoding: Encoding,
     /// The ASCII character between a CSV's cells.
@@ -110,8 +124,21 @@ pub struct ReadOptions {
     pub header_line: Option<u32>,
     /// Names for a CSV's columns, in place of its header's.
     pub columns: Option<Vec<String>>,
-    /// A CSV has no header, and `columns` names its columns.
+    /// A CSV has no header. Its columns are named `1`, `2` and so on, unless `columns` names them.
     pub no_header: bool,
     /// A quotation mark in a CSV is text like any other.
     pub no_quotes: bool,
+}
+
+impl ReadOptions {
+    /// Reads a delimiter as users give it: the character, `tab` or `\t`.
+    pub fn parse_delimiter(text: &str) -> Result<u8, Error> {
+        match text.as_bytes() {
+            b"tab" | br"\t" => Ok(b'\t'),
+            [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+            _ => Err(Error::Refused(
+                "a delimiter is one ASCII character, other than a quotation mark or a line end".into(),
+            )),
+        }
+    }
 }

@@ -2,18 +2,25 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
 };
 
-use super::{Compression, Encoding, MAX_ROW_BYTES, decode::Decoder};
+use flate2::bufread::GzDecoder;
+
+use super::{
+    Compression, Encoding, MAX_ROW_BYTES,
+    decode::Decoder,
+    file::{FileAt, spool},
+    rows_at::RowsAt,
+};
 use crate::{
     chunk::{Buffer, Chunk},
-    pipeline::PIECE_BYTES,
+    pipeline::{PIECE_BYTES, lock},
 };
 
 /// The longest magic number or byte order mark.
@@ -24,7 +31,7 @@ const HEAD_BYTES: usize = 64 << 10;
 /// The largest window that `zstd --long` writes.
 const ZSTD_WINDOW_BITS: u32 = 31;
 
-type Bytes = Box<dyn Read + Send>;
+pub(super) type Bytes = Box<dyn Read + Send>;
 
 /// Counts the bytes that are taken from the file itself, for progress.
 struct Counted(Bytes, Arc<AtomicU64>);
@@ -34,6 +41,38 @@ impl Read for Counted {
         let count = self.0.read(out)?;
         self.1.fetch_add(count as u64, Ordering::Relaxed);
         Ok(count)
+    }
+}
+
+/// Keeps a copy of what is read, until [`Text`] takes it.
+struct Copied(Bytes, Arc<Mutex<Vec<u8>>>);
+
+impl Read for Copied {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(out)?;
+        lock(&self.1).extend_from_slice(&out[..count]);
+        Ok(count)
+    }
+}
+
+/// Any number of gzip members. Zeros may follow each, as tapes and some uploaders pad their blocks.
+struct Gunzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gunzip<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(out)?;
+            if count > 0 || out.is_empty() {
+                return Ok(count);
+            }
+            let rest = member.get_mut();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
+                rest.consume(zeros);
+            }
+            let has_more = !rest.fill_buf()?.is_empty();
+            self.0 = self.0.take().filter(|_| has_more).map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
     }
 }
 
@@ -56,11 +95,16 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = (path != "-").then(|| File::open(path).map(Arc::new)).transpose()?;
+    /// `copy` is read in place of the path, if there is one.
+    pub fn open(path: &Path, copy: Option<Arc<File>>) -> io::Result<Self> {
+        let file = copy.map(Ok).or_else(|| (path != "-").then(|| File::open(path).map(Arc::new))).transpose()?;
         let metadata = file.as_deref().map(File::metadata).transpose()?;
         let size = metadata.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
-        let source = file.clone().map_or_else(|| Box::new(io::stdin()) as Bytes, |file| Box::new(file));
+        let source: Bytes = match file.clone() {
+            None => Box::new(io::stdin()),
+            Some(file) if size.is_some() => Box::new(FileAt::start_of(file)),
+            Some(pipe) => Box::new(pipe),
+        };
         let count = Arc::<AtomicU64>::default();
         let mut rest: Bytes = Box::new(Counted(source, count.clone()));
         let mut magic = read_magic(&mut rest)?;
@@ -73,7 +117,7 @@ impl Stored {
         if compression != Compression::None {
             let packed = BufReader::with_capacity(BUFFER_BYTES, io::Cursor::new(magic).chain(rest));
             rest = if compression == Compression::Gzip {
-                Box::new(flate2::bufread::MultiGzDecoder::new(packed))
+                Box::new(Gunzip(Some(GzDecoder::new(packed))))
             } else {
                 let mut decoder = zstd::Decoder::with_buffer(packed)?;
                 decoder.window_log_max(ZSTD_WINDOW_BITS)?;
@@ -94,27 +138,40 @@ impl Stored {
     }
 
     /// A file that can be read in any order. A pipe is copied into a temporary one.
-    pub fn into_file(self) -> io::Result<File> {
-        if let Some(file) = self.file {
-            return file.try_clone();
-        }
-        let mut copy = tempfile::tempfile()?;
-        io::copy(&mut self.magic.chain(self.rest), &mut copy)?;
-        Ok(copy)
+    pub fn into_file(self) -> io::Result<FileAt> {
+        self.file.clone().map_or_else(|| spool(self.into_bytes()), Ok).map(FileAt::start_of)
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        Box::new(io::Cursor::new(self.magic).chain(self.rest))
     }
 
     /// The text, its encoding, and whether it had a byte order mark.
     pub fn into_text(mut self, unmarked: Encoding) -> io::Result<(Text, Encoding, bool)> {
         let marked = encoding_rs::Encoding::for_bom(&self.magic);
-        let (encoding, mark_length) = marked.map_or((unmarked, 0), |(encoding, length)| (Encoding(encoding), length));
+        let (encoding, mark_length) =
+            marked.map_or((unmarked, 0), |(encoding, length)| (Encoding::whole(encoding), length));
         let mut pending = self.magic.split_off(mark_length);
         let mut source = self.rest;
+        let encoded = encoding.has_rival_spellings().then(|| (encoding, Arc::default()));
         if encoding != Encoding::default() {
-            let encoded = io::Cursor::new(std::mem::take(&mut pending)).chain(source);
-            source = Box::new(Decoder::new(BufReader::with_capacity(BUFFER_BYTES, encoded), encoding));
+            source = Box::new(io::Cursor::new(std::mem::take(&mut pending)).chain(source));
+            if let Some((_, copy)) = &encoded {
+                source = Box::new(Copied(source, Arc::clone(copy)));
+            }
+            source = Box::new(Decoder::new(BufReader::with_capacity(BUFFER_BYTES, source), encoding));
         }
         let is_live = self.size.is_none();
-        let text = Text { source, pending, count: self.count, is_live, is_at_start: true, is_at_end: false };
+        let text = Text {
+            source,
+            pending,
+            encoded,
+            count: self.count,
+            is_live,
+            is_rewritten: false,
+            is_at_start: true,
+            is_at_end: false,
+        };
         Ok((text, encoding, marked.is_some()))
     }
 }
@@ -124,9 +181,12 @@ pub(crate) struct Text {
     source: Bytes,
     /// What has been read and belongs to the next chunk.
     pending: Vec<u8>,
+    /// The file's own bytes from the start of `pending` on, if the text does not tell them.
+    encoded: Option<(Encoding, Arc<Mutex<Vec<u8>>>)>,
     count: Arc<AtomicU64>,
     /// More may be long in coming, so whole rows are passed on as they arrive.
     is_live: bool,
+    is_rewritten: bool,
     is_at_start: bool,
     is_at_end: bool,
 }
@@ -166,8 +226,26 @@ impl Text {
         }
     }
 
-    pub(super) fn skip(&mut self, length: usize) {
+    /// Returns the file's own bytes for the skipped text, if the text does not tell them.
+    pub(super) fn skip(&mut self, length: usize) -> Vec<u8> {
+        let encoded = self.take_encoded(&self.pending[..length]);
         self.pending.drain(..length);
+        encoded
+    }
+
+    fn take_encoded(&self, text: &[u8]) -> Vec<u8> {
+        let Some((encoding, copy)) = &self.encoded else { return Vec::new() };
+        let mut copy = lock(copy);
+        let length = encoding.encoded_length(&copy, text);
+        copy.drain(..length).collect()
+    }
+
+    /// From here on, the text is a JSON line for each value at `path`.
+    pub(super) fn keep_rows_at(&mut self, path: &canonid::Path) {
+        let source = std::mem::replace(&mut self.source, Box::new(io::empty()));
+        let document = io::Cursor::new(std::mem::take(&mut self.pending)).chain(source);
+        self.source = Box::new(RowsAt::new(BufReader::with_capacity(BUFFER_BYTES, document), path.clone()));
+        (self.is_at_end, self.is_rewritten) = (false, true);
     }
 
     /// `last_boundary` finds the end of the last whole row. It is called again, with more text,
@@ -191,7 +269,7 @@ impl Text {
         while end.is_none() {
             if text.length > MAX_ROW_BYTES {
                 return Err(io::Error::other(
-                    "a row is above the limit of 2 GiB; if the file is one array of rows, pass --rows",
+                    "a row is above the limit of 2 GiB; if the rows lie inside it, pass --rows or --rows-at",
                 ));
             }
             let is_waiting = self.fill(text)?;
@@ -200,6 +278,14 @@ impl Text {
         let end = end.unwrap_or_default();
         self.pending.extend_from_slice(&text.bytes()[end..]);
         text.length = end;
+        // The lines made from a document's rows are not the file's text, so its bytes are dropped.
+        chunk.encoded = match &self.encoded {
+            Some((_, copy)) if self.is_rewritten => {
+                lock(copy).clear();
+                Vec::new()
+            }
+            _ => self.take_encoded(text.bytes()),
+        };
         chunk.batch = None;
         chunk.is_first = std::mem::take(&mut self.is_at_start);
         chunk.is_last = self.is_at_end;

@@ -6,11 +6,12 @@ use canonid::Id;
 use serde::Serialize;
 
 use crate::{
-    Destination, Location, Options, Result, Totals,
+    Destination, Location, Options, Result, Source, Totals,
     chunk::Chunk,
     id_set::{IdSet, reserve},
     identify::{Plan, RowFacts},
-    output::{Output, RowWriter},
+    input::Access,
+    key::Detail,
     place::Place,
     scan::{Scanner, write_json_line},
 };
@@ -19,9 +20,9 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Dedup {
     /// The inputs.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Source>,
     /// Earlier imports. Rows whose keys they hold are dropped too.
-    pub against: Vec<PathBuf>,
+    pub against: Vec<Source>,
     /// Where the earlier imports have the key, if not where the inputs do.
     pub against_key: Vec<canonid::Path>,
     /// Where to list each dropped row and the row that it matched, as JSON lines.
@@ -43,6 +44,9 @@ pub struct DedupSummary {
     pub already_imported: u64,
     /// The dropped rows that share only their key with the row that they matched.
     pub conflicts: u64,
+    /// If the input is a table in memory: the numbers of the kept rows, from 0.
+    #[serde(skip)]
+    pub table_rows: Vec<u64>,
     #[serde(flatten)]
     #[allow(missing_docs)]
     pub totals: Totals,
@@ -98,28 +102,25 @@ impl Dedup {
     /// Does the job.
     pub fn run(&self, options: &Options) -> Result<DedupSummary> {
         let against_key = super::against_key(&options.key, &self.against_key)?;
-        let mut scanner = Scanner::open(super::paths(&self.files).chain(super::paths(&self.against)), options, true)?;
+        let (mut scanner, [new, old]) = Scanner::open([&self.files, &self.against], options, Access::Rows)?;
         let inputs = scanner.inputs.clone();
-        let (new, old) = (0..self.files.len(), self.files.len()..inputs.len());
-        let (files, against) = inputs.split_at(new.end);
-        let model = RowWriter::model(files)?;
-        let mut dropped = self.dropped.as_deref().map(|path| Output::create_beside(path, &inputs)).transpose()?;
-        let output = Output::create(&self.output, files, against, Output::BUFFER_BYTES)?;
-        let mut writer = RowWriter::new(output, model, files, None)?;
+        let mut dropped = scanner.side_output(self.dropped.as_deref())?;
+        let mut writer = scanner.row_writer(&self.output, new.clone(), None)?;
 
         let row_facts = if options.key.paths.is_empty() { RowFacts::None } else { RowFacts::Fingerprint };
-        let plan = Plan { row_facts, ..scanner.matching_plan(&against_key) };
+        let matching = if old.is_empty() { Plan::new(&against_key) } else { scanner.matching_plan(&against_key) };
+        let plan = Plan { row_facts, ..matching };
         let mut firsts = FirstRows::new(dropped.is_some());
         scanner.scan(old.clone(), plan, |_| (), |chunk| firsts.add(chunk, |_, _, _| Ok(())))?;
 
         let imported = firsts.ids.len();
         // Rows with other fields, or with other types of value, would all look like conflicts.
         let are_imports_alike =
-            self.against_key.is_empty() && against.iter().all(|input| input.layout.has_types_of(&model.layout));
+            self.against_key.is_empty() && inputs.iter().all(|input| input.layout.has_types_of(&inputs[0].layout));
         let (mut summary, mut kept) = (DedupSummary::default(), Vec::new());
         scanner.scan(
             new.clone(),
-            Plan { key: &options.key, keeps_rows: true, ..plan },
+            writer.plan(Plan { key: &options.key, ..plan }),
             |_| (),
             |chunk| {
                 kept.clear();
@@ -141,10 +142,15 @@ impl Dedup {
             },
         )?;
 
-        scanner.check_comparable(new.clone(), old)?;
+        // One match shows that a sample of the rows has not told all.
+        if plan.types == Detail::Nested || summary.already_imported == 0 {
+            scanner.check_comparable(new.clone(), old)?;
+        }
         summary.rows = scanner.good_rows(new);
         summary.kept = summary.rows - summary.dropped;
-        summary.totals = scanner.finish(dropped.into_iter().chain([writer.finish()?]))?;
+        let written = writer.finish()?;
+        summary.table_rows = written.table_rows;
+        summary.totals = scanner.finish(dropped.into_iter().chain(written.output))?;
         Ok(summary)
     }
 }

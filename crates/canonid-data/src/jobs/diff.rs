@@ -8,17 +8,19 @@ use std::{
     fs::File,
     io::{self, BufReader, BufWriter, Read, Seek, Write},
     ops::Range,
-    path::PathBuf,
+    slice,
 };
 
 use canonid::{Difference, Id, Node, Path, Profile, Segment};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{
-    Error, Location, Options, Result, Totals,
+    Error, Location, Options, Result, Source, Totals,
     chunk::{Chunk, Texts},
     id_set::{IdSet, reserve},
     identify::{Plan, RowFacts},
+    input::Access,
+    key::Detail,
     pipeline::{self, PIECE_BYTES},
     place::Place,
     scan::Scanner,
@@ -32,8 +34,8 @@ const SPOOL: &str = "a temporary file (set TMPDIR to keep it elsewhere)";
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Diff {
-    pub old: PathBuf,
-    pub new: PathBuf,
+    pub old: Source,
+    pub new: Source,
 }
 
 /// One row's fate.
@@ -46,6 +48,26 @@ pub enum RowChange<'a> {
     /// Both files have the key, in rows that differ.
     #[allow(missing_docs)]
     Changed { old: Location<'a>, new: Location<'a>, differences: &'a [Difference] },
+}
+
+impl Serialize for RowChange<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        #[serde(tag = "change", rename_all = "lowercase")]
+        enum Finding<'a> {
+            Removed { old: Location<'a> },
+            Added { new: Location<'a> },
+            Changed { old: Location<'a>, new: Location<'a>, paths: Vec<&'a Path> },
+        }
+        match *self {
+            Self::Removed(old) => Finding::Removed { old },
+            Self::Added(new) => Finding::Added { new },
+            Self::Changed { old, new, differences } => {
+                Finding::Changed { old, new, paths: differences.iter().map(|found| &found.path).collect() }
+            }
+        }
+        .serialize(serializer)
+    }
 }
 
 /// What [`Diff`] found.
@@ -72,15 +94,19 @@ impl Diff {
         mut report: impl FnMut(RowChange) -> io::Result<()> + Send,
     ) -> Result<DiffSummary> {
         let mut report = |change: RowChange| report(change).map_err(Error::io("the report"));
-        let mut scanner = Scanner::open([&*self.old, &self.new], options, true)?;
+        let sides = [&self.old, &self.new].map(slice::from_ref);
+        let (mut scanner, [old_files, new_files]) = Scanner::open(sides, options, Access::Rows)?;
         let is_keyed = !options.key.paths.is_empty();
         let row_facts = if is_keyed { RowFacts::IdAndText } else { RowFacts::None };
-        let (inputs, plan) = (scanner.inputs.clone(), Plan { row_facts, ..scanner.matching_plan(&options.key) });
+        let (inputs, plan) = (scanner.inputs.clone(), scanner.matching_plan(&options.key));
+        // Within one format, a field that has changed its type in every row is a finding.
+        let types = if plan.types == Detail::Sampled { Detail::None } else { plan.types };
+        let plan = Plan { row_facts, types, ..plan };
         let (mut old, mut new) = (Side::new(is_keyed)?, Side::new(is_keyed)?);
 
         let mut unmatched = Queues::default();
         scanner.scan(
-            0..1,
+            old_files.clone(),
             plan,
             |_| (),
             |chunk| {
@@ -90,7 +116,7 @@ impl Diff {
         )?;
         let mut is_matched = vec![false; old.places.len()];
         scanner.scan(
-            1..2,
+            new_files.clone(),
             plan,
             |_| (),
             |chunk| {
@@ -105,8 +131,8 @@ impl Diff {
             },
         )?;
         drop(unmatched);
-        scanner.check_comparable(0..1, 1..2)?;
-        let (rows_old, rows_new) = (scanner.good_rows(0..1), scanner.good_rows(1..2));
+        scanner.check_comparable(old_files.clone(), new_files.clone())?;
+        let (rows_old, rows_new) = (scanner.good_rows(old_files), scanner.good_rows(new_files));
         let totals = scanner.finish([])?;
 
         let mut by_key = Queues::default();
@@ -172,6 +198,7 @@ fn compare(
     let mut readers = [old.map_err(Error::io(SPOOL))?, new.map_err(Error::io(SPOOL))?];
     let (mut unread, mut unreported) = (pairs.iter(), pairs.iter());
     let read = |(texts, _): &mut Piece| {
+        options.check_stop()?;
         texts.clear();
         while texts.bytes.len() < PIECE_BYTES / 2
             && let Some(pair) = unread.next()

@@ -1,15 +1,13 @@
 //! Listing the ID or the canonical text of each row.
 
-use std::path::PathBuf;
-
 use canonid::Profile;
 
 use crate::{
-    Destination, Options, Result, Totals,
+    Destination, Error, Options, Result, Source, Totals,
     chunk::Chunk,
     identify::{Plan, Product},
-    input::Layout,
-    output::{Output, RowWriter},
+    input::{Access, Layout},
+    output::Output,
     scan::Scanner,
 };
 
@@ -29,7 +27,7 @@ pub enum Listing {
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
     /// The inputs.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Source>,
     /// Whether the elements of a top-level JSON array are the rows, rather than the array one row.
     pub rows: bool,
     /// The rules for the canonical text.
@@ -43,25 +41,32 @@ pub struct Ids {
 impl Ids {
     /// Does the job.
     pub fn run(&self, options: &Options) -> Result<Totals> {
-        let mut scanner = Scanner::open(super::paths(&self.files), options, self.rows)?;
-        let inputs = scanner.inputs.clone();
-        let (all, plan) = (0..inputs.len(), Plan { profile: self.profile, ..Plan::new(&options.key) });
+        let access = if self.rows { Access::Rows } else { Access::Values };
+        let (mut scanner, [all]) = Scanner::open([&self.files], options, access)?;
+        let (inputs, plan) = (scanner.inputs.clone(), Plan { profile: self.profile, ..Plan::new(&options.key) });
 
         if let Listing::RowWithId(name) = &self.listing {
-            let model = RowWriter::model(&inputs)?;
-            let output = Output::create(&self.output, &inputs, &[], Output::BUFFER_BYTES)?;
-            let mut writer = RowWriter::new(output, model, &inputs, Some(name))?;
+            let mut writer = scanner.row_writer(&self.output, all.clone(), Some(name))?;
+            let plan = writer.plan(Plan { new_field: Some(name), ..plan });
+            if plan.converts_rows
+                && self.profile != Profile::Content
+                && !inputs.iter().all(|input| input.layout.is_json())
+            {
+                return Err(Error::Refused(
+                    "rows become JSON only under the content profile; keep their format".into(),
+                ));
+            }
             let member = format!("{}:\"", canonid::content_json(name)?);
             scanner.scan(
                 all,
-                Plan { new_field: Some(name), keeps_rows: true, ..plan },
+                plan,
                 |chunk| add_ids(chunk, &inputs[chunk.input].layout, member.as_bytes()),
                 |chunk| writer.write(chunk, &(0..chunk.found.spans.len() as u32).collect::<Vec<_>>()),
             )?;
-            return scanner.finish([writer.finish()?]);
+            return scanner.finish(writer.finish()?.output);
         }
 
-        let mut output = Output::create(&self.output, &[], &inputs, 0)?;
+        let mut output = Output::create(&self.output, &inputs, 0..0, 0, &scanner.crew)?;
         let is_text = matches!(self.listing, Listing::Text);
         let plan = Plan { product: if is_text { Product::Text } else { Product::Id }, ..plan };
         scanner.scan(all, plan, list_ids, |chunk| {
@@ -82,12 +87,14 @@ fn list_ids(chunk: &mut Chunk) {
 /// Prepares each row's text with its ID added. `member` is the JSON text that goes before the digits.
 fn add_ids(chunk: &mut Chunk, layout: &Layout, member: &[u8]) {
     let mut add_cell = match layout {
-        Layout::Parquet { .. } => return,
+        _ if chunk.found.json.len() > 0 => None,
+        Layout::Table(_) => return,
         Layout::Csv(header) => Some(header.cell_adder()),
-        Layout::JsonLines | Layout::JsonArray => None,
+        Layout::JsonLines | Layout::JsonArray | Layout::InnerRows => None,
     };
-    for (span, id) in chunk.found.spans.iter().zip(&chunk.found.ids) {
-        let (row, out) = (span.of(chunk.text.bytes()), &mut chunk.prepared.bytes);
+    let mut prepared = std::mem::take(&mut chunk.prepared);
+    for (number, id) in chunk.found.ids.iter().enumerate() {
+        let (row, out) = (chunk.row_text(number), &mut prepared.bytes);
         if let Some(add_cell) = &mut add_cell {
             add_cell(row, &id.hex(), out);
         } else {
@@ -97,6 +104,7 @@ fn add_ids(chunk: &mut Chunk, layout: &Layout, member: &[u8]) {
                 out.extend_from_slice(part);
             }
         }
-        chunk.prepared.end();
+        prepared.end();
     }
+    chunk.prepared = prepared;
 }

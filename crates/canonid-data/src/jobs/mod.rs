@@ -1,24 +1,21 @@
-//! The jobs on files. Each streams its inputs on all cores, and the path `-` is standard input.
+//! The jobs on files and tables. Each streams its inputs on all cores, and the path `-` is standard input.
 
 mod dedup;
 mod diff;
 mod ids;
+mod old_piles;
 mod overlap;
+mod sample;
 mod split;
-
-use std::path::{Path, PathBuf};
 
 pub use dedup::{Dedup, DedupSummary};
 pub use diff::{Diff, DiffSummary, RowChange};
 pub use ids::{Ids, Listing};
 pub use overlap::{Match, Overlap, OverlapSummary};
+pub use sample::{Sample, SampleSummary};
 pub use split::{Pile, Split, SplitSummary};
 
 use crate::{Error, Key, Result};
-
-fn paths(files: &[PathBuf]) -> impl Iterator<Item = &Path> {
-    files.iter().map(PathBuf::as_path)
-}
 
 /// The key of the files that are matched against, which may hold it under other paths.
 fn against_key(key: &Key, paths: &[canonid::Path]) -> Result<Key> {

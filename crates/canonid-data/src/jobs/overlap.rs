@@ -1,20 +1,20 @@
 //! Finding the rows of one file whose keys are in another.
 
-use std::{io, path::PathBuf};
+use std::{io, slice};
 
 use canonid::Id;
 use serde::Serialize;
 
 use super::dedup::FirstRows;
-use crate::{Error, Location, Options, Result, Totals, identify::Plan, scan::Scanner};
+use crate::{Error, Location, Options, Result, Source, Totals, identify::Plan, input::Access, scan::Scanner};
 
 /// Finds the rows of `a` whose key is in `b`. Only the IDs of `b` are held in memory.
 #[derive(Clone, Debug, Default)]
 pub struct Overlap {
-    /// The file whose rows are listed.
-    pub a: PathBuf,
-    /// The file that they are looked up in.
-    pub b: PathBuf,
+    /// The rows that are listed.
+    pub a: Source,
+    /// The rows that they are looked up in.
+    pub b: Source,
     /// Where `b` has the key, if not where `a` does.
     pub against_key: Vec<canonid::Path>,
 }
@@ -52,14 +52,14 @@ impl Overlap {
         mut report: impl FnMut(Match) -> io::Result<()> + Send,
     ) -> Result<OverlapSummary> {
         let against_key = super::against_key(&options.key, &self.against_key)?;
-        let mut scanner = Scanner::open([&*self.a, &self.b], options, true)?;
+        let (mut scanner, [a, b]) = Scanner::open([&self.a, &self.b].map(slice::from_ref), options, Access::Rows)?;
         let (inputs, plan) = (scanner.inputs.clone(), scanner.matching_plan(&against_key));
         let mut firsts = FirstRows::new(true);
-        scanner.scan(1..2, plan, |_| (), |chunk| firsts.add(chunk, |_, _, _| Ok(())))?;
+        scanner.scan(b.clone(), plan, |_| (), |chunk| firsts.add(chunk, |_, _, _| Ok(())))?;
 
         let (known, places, mut overlapping) = (firsts.ids, firsts.places.unwrap_or_default(), 0);
         scanner.scan(
-            0..1,
+            a.clone(),
             Plan { key: &options.key, ..plan },
             |_| (),
             |chunk| {
@@ -76,9 +76,9 @@ impl Overlap {
         )?;
 
         if overlapping == 0 {
-            scanner.check_comparable(0..1, 1..2)?;
+            scanner.check_comparable(a.clone(), b.clone())?;
         }
-        let (rows_a, rows_b) = (scanner.good_rows(0..1), scanner.good_rows(1..2));
+        let (rows_a, rows_b) = (scanner.good_rows(a), scanner.good_rows(b));
         Ok(OverlapSummary { rows_a, rows_b, overlapping, r#match: "exact", totals: scanner.finish([])? })
     }
 }

@@ -5,10 +5,11 @@ use std::{collections::HashSet, path::PathBuf};
 use canonid::Quoted;
 use serde::Serialize;
 
+use super::old_piles::Suspects;
 use crate::{
-    Compression, Destination, Error, FileName, Format, Options, Result, Splitter, Totals,
+    Compression, Destination, Error, FileName, Options, Result, Source, Splitter, Totals,
     identify::{Plan, Product},
-    input::named_by,
+    input::Access,
     key::Detail,
     output::{Output, RowWriter},
     scan::Scanner,
@@ -22,10 +23,10 @@ const PAGE_BYTES: usize = 4 << 10;
 #[derive(Clone, Debug)]
 pub struct Split {
     /// The inputs.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Source>,
     /// The piles and the salt.
     pub splitter: Splitter,
-    /// The folder for the piles' files. It is made if need be.
+    /// The folder for the piles' files. It is made if need be, and not used for a table in memory.
     pub out_dir: PathBuf,
     /// The default is that of the first input.
     pub compression: Option<Compression>,
@@ -54,39 +55,46 @@ pub struct Pile {
     pub rows: u64,
     /// Its part of all the rows, from 0 to 1.
     pub share: f64,
+    /// If the input is a table in memory: the numbers of the pile's rows, from 0.
+    #[serde(skip)]
+    pub table_rows: Vec<u64>,
 }
 
 impl Split {
     /// Does the job.
     pub fn run(&self, options: &Options) -> Result<SplitSummary> {
-        let names = self.splitter.names();
-        check_file_names(names)?;
-        let mut scanner = Scanner::open(super::paths(&self.files), options, true)?;
-        let inputs = scanner.inputs.clone();
+        let (mut scanner, [all]) = Scanner::open([&self.files], options, Access::Rows)?;
+        let (inputs, names) = (scanner.inputs.clone(), self.splitter.names());
         let model = RowWriter::model(&inputs)?;
-        let folder = FileName::new(&self.out_dir, "-");
-        std::fs::create_dir_all(&self.out_dir).map_err(Error::io(&folder))?;
-        let format = match (named_by(&model.path).0, model.layout.format()) {
-            (Some(named @ (Format::Csv | Format::Tsv)), Format::Csv | Format::Tsv) => named,
-            (_, format) => format,
-        };
-        let suffix = self.compression.unwrap_or(model.compression).suffix();
+        let (format, suffix) =
+            (RowWriter::shared_format(&inputs)?, self.compression.unwrap_or(model.compression).suffix());
+        let paths: Vec<_> =
+            names.iter().map(|name| self.out_dir.join(format!("{name}.{}{suffix}", format.name()))).collect();
+        let product = Product::Position(&self.splitter);
+        let mut plan = Plan { product, types: Detail::Outermost, ..Plan::new(&options.key) };
+        let (writes_files, mut suspects) = (!model.layout.is_in_memory(), Suspects::default());
+        if writes_files {
+            check_file_names(names)?;
+            std::fs::create_dir_all(&self.out_dir).map_err(Error::io(&FileName::new(&self.out_dir, "-")))?;
+            suspects = Suspects::find(&self.out_dir, &paths, &inputs, options, plan)?;
+        }
         let buffer_bytes = (ALL_BUFFERS_BYTES / names.len()).clamp(PAGE_BYTES, Output::BUFFER_BYTES);
         let (mut piles, mut writers) = (Vec::new(), Vec::new());
-        for name in names {
-            let path = Some(self.out_dir.join(format!("{name}.{}{suffix}", format.name())));
-            let output = Output::create(&Destination { path, compression: None }, &inputs, &[], buffer_bytes)?;
-            piles.push(Pile { name: name.clone(), file: output.name().clone(), rows: 0, share: 0.0 });
-            writers.push((RowWriter::new(output, model, &inputs, None)?, Vec::new()));
+        for (name, path) in names.iter().zip(paths) {
+            let file = if writes_files { FileName::new(&path, "-") } else { model.name.clone() };
+            piles.push(Pile { name: name.clone(), file, rows: 0, share: 0.0, table_rows: Vec::new() });
+            let to = Destination { path: writes_files.then_some(path), compression: None };
+            let writer = RowWriter::create(&to, &inputs, all.clone(), None, buffer_bytes, &scanner.crew)?;
+            plan = writer.plan(plan);
+            writers.push((writer, Vec::new()));
         }
 
-        let product = Product::Position(&self.splitter);
-        let plan = Plan { product, types: Detail::Outermost, keeps_rows: true, ..Plan::new(&options.key) };
         scanner.scan(
-            0..inputs.len(),
+            all.clone(),
             plan,
             |_| (),
             |chunk| {
+                suspects.look_for(&chunk.found.ids);
                 for (row, position) in chunk.found.ids.iter().enumerate() {
                     writers[self.splitter.pile_at(position)].1.push(row as u32);
                 }
@@ -99,10 +107,15 @@ impl Split {
             },
         )?;
 
-        let (types, rows) = (scanner.take_types(), scanner.good_rows(0..inputs.len()));
+        let (types, rows) = (scanner.types(all.clone()), scanner.good_rows(all));
         types.refuse_mixed_numbers(&options.key.paths, |place| inputs.locate(place).to_string())?;
-        piles.iter_mut().for_each(|pile| pile.share = pile.rows as f64 / rows.max(1) as f64);
-        let outputs = writers.into_iter().map(|(writer, _)| writer.finish()).collect::<Result<Vec<_>>>()?;
+        suspects.check()?;
+        let mut outputs = Vec::new();
+        for ((writer, _), pile) in writers.into_iter().zip(&mut piles) {
+            let written = writer.finish()?;
+            (pile.share, pile.table_rows) = (pile.rows as f64 / rows.max(1) as f64, written.table_rows);
+            outputs.extend(written.output);
+        }
         Ok(SplitSummary { rows, key_type: types.describe(), piles, totals: scanner.finish(outputs)? })
     }
 }

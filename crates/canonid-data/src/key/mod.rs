@@ -1,12 +1,14 @@
 //! A row's key: what is ignored, what is picked, and how its strings are normalised.
 
 mod normalize;
+pub(crate) mod stand_in;
 mod suggest;
 mod types;
 
 use canonid::{Node, Path, Profile, Segment};
 pub use normalize::Normalize;
 use normalize::Normalizer;
+pub(crate) use suggest::as_typed;
 pub(crate) use types::{Detail, KeyTypes};
 
 use crate::{Error, Result};
@@ -36,6 +38,12 @@ impl Key {
         });
         fields.collect::<Option<_>>().filter(|_| !self.paths.is_empty())
     }
+}
+
+/// Appends the canonical text of the value at `path`, which the row must have.
+#[inline]
+pub(crate) fn pick(row: Node, path: &Path, out: &mut Vec<u8>) -> canonid::Result<()> {
+    row.select(path, out).map_err(|missing| suggest::missing_key(path, &missing))
 }
 
 /// Applies a [`Key`] to canonical text, in buffers that it reuses.
@@ -87,7 +95,7 @@ impl Keyer {
             self.picked.clear();
             self.picked.push(b'[');
             for path in paths {
-                row.select(path, &mut self.picked).map_err(|missing| suggest::missing_key(path, &missing))?;
+                pick(row, path, &mut self.picked)?;
                 self.picked.push(b',');
             }
             let last = self.picked.len() - 1;

@@ -43,6 +43,6 @@ pub(super) fn likely_path(path: &Path, missing: &Missing) -> Option<Path> {
     (slips <= (wanted.chars().count() / 4).min(2)).then(|| with(name.into_owned(), after))
 }
 
-pub(super) fn as_typed(path: &Path) -> String {
+pub(crate) fn as_typed(path: &Path) -> String {
     path.to_string()[1..].trim_start_matches('.').to_owned()
 }

@@ -16,16 +16,18 @@ pub(crate) enum Detail {
     #[default]
     None,
     Outermost,
+    /// Nested in a file's first rows and in a few of every chunk, which costs next to nothing.
+    Sampled,
     Nested,
 }
 
 /// The types seen at each of a key's paths. `At` says where a row is.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct KeyTypes<At> {
     parts: Vec<Part<At>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Part<At> {
     types: Types,
     first_integer: Option<At>,
@@ -33,7 +35,7 @@ struct Part<At> {
 }
 
 /// The types seen at one place in a value, null apart.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Types {
     /// A bit for each [`Kind`], to spare most rows a look at `names`.
     kinds: u8,

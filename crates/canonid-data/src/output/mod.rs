@@ -1,5 +1,9 @@
 //! Output that appears whole or not at all.
 
+mod crew;
+mod ipc;
+mod packer;
+mod parquet;
 mod rows;
 mod staged;
 mod text;
@@ -7,17 +11,20 @@ mod text;
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+pub(crate) use crew::Crew;
+use packer::Packer;
 pub(crate) use rows::RowWriter;
 pub use staged::{INTERRUPTED, discard_unfinished_outputs};
 use staged::{Staged, resolve};
 
 use crate::{
     Compression, Error, FileName, Result,
-    input::{Input, named_by},
+    input::{Input, Layout, OTHER_PACKINGS, Origin, Stamp, has_extension, named_by},
 };
 
 /// Where a job's rows go.
@@ -52,104 +59,88 @@ impl Write for SideStream {
     }
 }
 
-enum Packer {
-    None(Sink),
-    Gzip(Box<flate2::write::GzEncoder<Sink>>),
-    Zstd(zstd::Encoder<'static, Sink>),
-}
-
-impl Packer {
-    fn writer(&mut self) -> &mut dyn Write {
-        match self {
-            Self::None(sink) => sink,
-            Self::Gzip(encoder) => encoder,
-            Self::Zstd(encoder) => encoder,
-        }
-    }
-
-    fn finish(self) -> io::Result<()> {
-        match self {
-            Self::None(sink) => sink,
-            Self::Gzip(encoder) => encoder.finish()?,
-            Self::Zstd(encoder) => encoder.finish()?,
-        }
-        .flush()
-    }
-}
-
-impl Write for Packer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer().write(bytes)
-    }
-
-    /// Flushing a compressor would cost space, and nobody reads its output as it comes.
-    fn flush(&mut self) -> io::Result<()> {
-        if let Self::None(sink) = self { sink.flush() } else { Ok(()) }
-    }
-}
-
 /// A file under a temporary name, or a stream. Dropping it leaves any old file as it was.
 pub(crate) struct Output {
     name: FileName,
     writer: BufWriter<Packer>,
     staged: Option<Staged>,
+    /// The input that it takes the place of.
+    replaced: Option<usize>,
 }
 
 impl Output {
     /// The size of the buffer of a job's only or main output.
     pub const BUFFER_BYTES: usize = 128 << 10;
 
-    /// An output that may take the place of one of `replaceable`, but not of one of `protected`.
-    pub fn create(to: &Destination, replaceable: &[Input], protected: &[Input], buffer_bytes: usize) -> Result<Self> {
-        Self::open(to, replaceable, protected, buffer_bytes, |sink| sink)
+    /// An output that may take the place of one of the `replaceable` inputs, but of no other.
+    pub fn create(
+        to: &Destination,
+        inputs: &[Input],
+        replaceable: Range<usize>,
+        buffer_bytes: usize,
+        crew: &Arc<Crew>,
+    ) -> Result<Self> {
+        Self::open(to, inputs, replaceable, buffer_bytes, crew, |sink| sink)
     }
 
     /// A report about the inputs, which must not overwrite any of them.
-    pub fn create_beside(path: &Path, inputs: &[Input]) -> Result<Self> {
+    pub fn create_beside(path: &Path, inputs: &[Input], crew: &Arc<Crew>) -> Result<Self> {
         let to = Destination { path: Some(path.to_owned()), compression: None };
-        Self::open(&to, &[], inputs, Self::BUFFER_BYTES, |sink| Box::new(SideStream(sink)))
+        Self::open(&to, inputs, 0..0, Self::BUFFER_BYTES, crew, |sink| Box::new(SideStream(sink)))
     }
 
     fn open(
         to: &Destination,
-        replaceable: &[Input],
-        protected: &[Input],
+        inputs: &[Input],
+        replaceable: Range<usize>,
         buffer_bytes: usize,
+        crew: &Arc<Crew>,
         wrap: fn(Sink) -> Sink,
     ) -> Result<Self> {
         let path = to.path.as_deref().unwrap_or(Path::new("-"));
         let name = FileName::new(path, "standard output");
-        let (sink, staged): (Sink, _) = if path == "-" {
-            (Box::new(io::stdout()), None)
-        } else if staged::is_stream(path) {
-            (Box::new(File::options().append(true).open(path).map_err(Error::io(&name))?), None)
+        if has_extension(path, &OTHER_PACKINGS) {
+            return Err(Error::in_file(
+                &name,
+                "this kind of file is not written; end the name in .gz or .zst to compress",
+            ));
+        }
+        let stamp = if path == "-" { Stamp::of_stream(io::stdout()) } else { Stamp::of(path.metadata()) };
+        let is_same_file = |input: &Input| input.stamp.zip(stamp).is_some_and(|(a, b)| a.identity == b.identity);
+        let mut replaced = None;
+        let (sink, staged): (Sink, _) = if path == "-" || staged::is_stream(path) {
+            if let Some(input) = inputs.iter().find(|input| is_same_file(input)) {
+                return Err(Error::in_file(&input.name, "this input is also where the output goes; write it with -o"));
+            }
+            let open = || File::options().append(true).open(path).map_err(Error::io(&name));
+            (if path == "-" { Box::new(io::stdout()) } else { Box::new(open()?) }, None)
         } else {
             let target = resolve(path).map_err(Error::io(&name))?;
-            let is_target =
-                |input: &Input| target.exists() && input.path.canonicalize().is_ok_and(|path| path == target);
-            if protected.iter().any(is_target) {
-                return Err(Error::in_file(
-                    &name,
-                    "this output would overwrite an input and lose its rows; name another",
-                ));
+            // Another hard link keeps the old content.
+            let is_target = |input: &Input| {
+                input.path == Path::new("-") || input.path.canonicalize().is_ok_and(|path| path == target)
+            };
+            for (number, input) in
+                inputs.iter().enumerate().filter(|(_, input)| is_same_file(input) && is_target(input))
+            {
+                let problem = match input.origin {
+                    Origin::Found { .. } => "this output is among the files that are read; put it outside their folder",
+                    _ if !replaceable.contains(&number) || input.layout == Layout::InnerRows => {
+                        "this output would overwrite an input and lose its content; name another"
+                    }
+                    _ => {
+                        replaced = Some(number);
+                        continue;
+                    }
+                };
+                return Err(Error::in_file(&name, problem));
             }
-            let staged = Staged::create(target.clone(), replaceable.iter().any(is_target)).map_err(Error::io(&name))?;
+            let staged = Staged::create(target, replaced.is_some()).map_err(Error::io(&name))?;
             (Box::new(Arc::clone(staged.file())), Some(staged))
         };
-        let sink = wrap(sink);
-        let packer = match to.compression.unwrap_or(named_by(path).1) {
-            Compression::None => Packer::None(sink),
-            Compression::Gzip => {
-                Packer::Gzip(flate2::write::GzEncoder::new(sink, flate2::Compression::default()).into())
-            }
-            Compression::Zstd => {
-                let mut encoder =
-                    zstd::Encoder::new(sink, zstd::DEFAULT_COMPRESSION_LEVEL).map_err(Error::io(&name))?;
-                encoder.include_checksum(true).map_err(Error::io(&name))?;
-                Packer::Zstd(encoder)
-            }
-        };
-        Ok(Self { name, writer: BufWriter::with_capacity(buffer_bytes, packer), staged })
+        let compression = to.compression.unwrap_or(named_by(path).1);
+        let packer = Packer::new(wrap(sink), compression, buffer_bytes, crew).map_err(Error::io(&name))?;
+        Ok(Self { name, writer: BufWriter::with_capacity(buffer_bytes, packer), staged, replaced })
     }
 
     pub fn name(&self) -> &FileName {
@@ -184,9 +175,10 @@ impl Write for Output {
 }
 
 /// Finishes every output, and only if all of that succeeds gives the files their names, in order.
-pub(crate) fn commit(outputs: Vec<Output>) -> Result<()> {
+pub(crate) fn commit(outputs: Vec<Output>, inputs: &[Input]) -> Result<()> {
+    let replaced: Vec<_> = outputs.iter().filter_map(|output| output.replaced).collect();
     let mut files = Vec::new();
-    for Output { name, writer, staged } in outputs {
+    for Output { name, writer, staged, .. } in outputs {
         writer
             .into_inner()
             .map_err(io::IntoInnerError::into_error)
@@ -197,5 +189,7 @@ pub(crate) fn commit(outputs: Vec<Output>) -> Result<()> {
             files.push((name, staged));
         }
     }
+    // What another program has added to an input would be lost with it.
+    replaced.into_iter().try_for_each(|number| inputs[number].check_unchanged())?;
     Staged::publish(&files)
 }

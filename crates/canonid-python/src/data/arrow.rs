@@ -3,29 +3,28 @@
 use std::time::{Duration, Instant};
 
 use arrow_array::{
-    Array, ArrayReader, ArrayRef, RecordBatch,
+    Array, ArrayReader, ArrayRef, BooleanArray, RecordBatch,
     cast::AsArray,
     ffi::{FFI_ArrowArray, FFI_ArrowSchema},
     ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream},
 };
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 use canonid_data::Error;
 use pyo3::{
     exceptions::PyTypeError,
     prelude::*,
-    types::{PyCapsule, PyList},
+    types::{PyCapsule, PyIterator, PyList},
 };
 
-use super::{Key, Splitter, to_python};
+use super::{Key, Splitter, dictionaries, to_python};
 
 /// Looking for Ctrl-C means waiting for the GIL, so it is not done more often than this.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+pub(super) const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Each row's pile if there is a splitter, or else its ID.
 #[pyfunction]
 pub(super) fn column(stream: &Bound<'_, PyCapsule>, key: &Key, splitter: Option<&Splitter>) -> PyResult<Column> {
-    let py = stream.py();
-    let reader = ArrayStreamReader::try_new(take_stream(stream)?).map_err(|error| to_python(py, error.into()))?;
+    let (py, (_, batches)) = (stream.py(), batches(stream)?);
     let mut looked = Instant::now();
     let check = || {
         if looked.elapsed() >= SIGNAL_INTERVAL {
@@ -35,19 +34,40 @@ pub(super) fn column(stream: &Bound<'_, PyCapsule>, key: &Key, splitter: Option<
         }
         Ok(())
     };
-    if !matches!(reader.field().data_type(), arrow_schema::DataType::Struct(_)) {
+    let column = py.detach(|| match splitter {
+        Some(splitter) => canonid_data::row_splits(batches, &key.0, &splitter.splitter, check),
+        None => canonid_data::row_ids(batches, &key.0, check),
+    });
+    column.map(Column).map_err(|error| to_python(py, error))
+}
+
+/// A table's schema and rows.
+pub(super) fn batches(
+    capsule: &Bound<'_, PyCapsule>,
+) -> PyResult<(SchemaRef, impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + use<>)> {
+    let mut stream = take_stream(capsule)?;
+    let exported = exported_schema(&mut stream);
+    let reader = ArrayStreamReader::try_new(stream).map_err(|error| to_python(capsule.py(), error.into()))?;
+    let field = dictionaries::with_extensions(&reader.field(), &exported);
+    let DataType::Struct(fields) = field.data_type().clone() else {
         return Err(PyTypeError::new_err(
             "expected a table, not one column; pass the table, and name the column with key=",
         ));
+    };
+    let batches = reader.map(move |rows| as_batch(&dictionaries::retyped(rows?, field.data_type())?));
+    Ok((Schema::new(fields).into(), batches))
+}
+
+/// The schema as the producer states it. It is empty after an error, which the reader will report.
+#[allow(unsafe_code)]
+fn exported_schema(stream: &mut FFI_ArrowArrayStream) -> FFI_ArrowSchema {
+    let mut schema = FFI_ArrowSchema::empty();
+    if let Some(get_schema) = stream.release().and(stream.get_schema()) {
+        // SAFETY: the stream has not been released, and the C stream interface lets its consumer ask for the
+        // schema at any time. Dropping `schema` releases what the producer puts into it.
+        unsafe { get_schema(stream, &mut schema) };
     }
-    let column = py.detach(|| {
-        let batches = reader.map(|array| as_batch(&array?));
-        match splitter {
-            Some(splitter) => canonid_data::row_splits(batches, &key.0, &splitter.splitter, check),
-            None => canonid_data::row_ids(batches, &key.0, check),
-        }
-    });
-    column.map(Column).map_err(|error| to_python(py, error))
+    schema
 }
 
 #[allow(unsafe_code)]
@@ -67,6 +87,40 @@ fn as_batch(rows: &ArrayRef) -> Result<RecordBatch, ArrowError> {
     Ok(rows.as_struct().into())
 }
 
+type Capsules<'py> = (Bound<'py, PyCapsule>, Bound<'py, PyCapsule>);
+
+fn export<'py>(py: Python<'py>, array: &dyn Array) -> PyResult<Capsules<'py>> {
+    let schema = FFI_ArrowSchema::try_from(array.data_type()).map_err(|error| to_python(py, error.into()))?;
+    let array = FFI_ArrowArray::new(&array.to_data());
+    Ok((PyCapsule::new_with_value(py, schema, c"arrow_schema")?, PyCapsule::new_with_value(py, array, c"arrow_array")?))
+}
+
+/// An Arrow column that is true for some of a table's rows.
+#[pyclass(frozen, module = "canonid._native")]
+pub(super) struct Mask(BooleanArray);
+
+impl Mask {
+    pub fn new(rows: usize, marked: &[u64]) -> Self {
+        let mut bits = arrow_array::builder::BooleanBufferBuilder::new(rows);
+        bits.append_n(rows, false);
+        marked.iter().for_each(|&row| bits.set_bit(row as usize, true));
+        Self(bits.finish().into())
+    }
+}
+
+#[pymethods]
+impl Mask {
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Capsules<'py>> {
+        drop(requested_schema);
+        export(py, &self.0)
+    }
+}
+
 /// An Arrow string column. PyArrow, Polars and pandas take it without a copy.
 #[pyclass(frozen, sequence, module = "canonid._native")]
 pub(super) struct Column(ArrayRef);
@@ -79,14 +133,14 @@ impl Column {
         &self,
         py: Python<'py>,
         requested_schema: Option<Bound<'py, PyAny>>,
-    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+    ) -> PyResult<Capsules<'py>> {
         drop(requested_schema);
-        let schema = FFI_ArrowSchema::try_from(self.0.data_type()).map_err(|error| to_python(py, error.into()))?;
-        let array = FFI_ArrowArray::new(&self.0.to_data());
-        Ok((
-            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
-            PyCapsule::new_with_value(py, array, c"arrow_array")?,
-        ))
+        export(py, &self.0)
+    }
+
+    /// pandas takes what it cannot iterate over for one value, and puts it into every cell.
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        self.to_pylist(py)?.try_iter()
     }
 
     fn __len__(&self) -> usize {

@@ -1,8 +1,12 @@
 //! Bindings for data sets. `canonid._data` checks the arguments' Python types and gives these their signatures.
 
 mod arrow;
+mod dictionaries;
+mod jobs;
 
-use canonid::{Path, Segment};
+use std::str::FromStr;
+
+use canonid::Segment;
 use canonid_data::{Error, Ratios};
 use pyo3::{
     exceptions::{PyOSError, PyValueError},
@@ -19,6 +23,7 @@ pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Seen>()?;
     module.add_class::<Splitter>()?;
     module.add_function(wrap_pyfunction!(arrow::column, &module)?)?;
+    jobs::register(&module)?;
     parent.add("data", module)
 }
 
@@ -26,10 +31,21 @@ fn to_python(py: Python<'_>, error: Error) -> PyErr {
     match error {
         Error::Value(error) => errors::to_python(py, error),
         // PyO3 carries an exception, such as KeyboardInterrupt, through an I/O error unchanged.
-        Error::Io { source, .. } => source.into(),
+        Error::Io { file, source } if file.is_empty() => source.into(),
+        Error::Io { file, source } => match source.raw_os_error() {
+            Some(number) => PyOSError::new_err((number, source.kind().to_string(), file)),
+            None if source.kind() == std::io::ErrorKind::InvalidData => {
+                PyValueError::new_err(format!("{file}: {source}"))
+            }
+            None => std::io::Error::new(source.kind(), format!("{file}: {source}")).into(),
+        },
         Error::Arrow(error) => PyOSError::new_err(error.to_string()),
         other => PyValueError::new_err(other.to_string()),
     }
+}
+
+fn parse<T: FromStr<Err: ToString>>(text: &str) -> PyResult<T> {
+    text.parse().map_err(|error: T::Err| PyValueError::new_err(error.to_string()))
 }
 
 #[pyclass(frozen, module = "canonid._native")]
@@ -38,13 +54,17 @@ struct Key(canonid_data::Key);
 #[pymethods]
 impl Key {
     #[new]
-    fn new(py: Python<'_>, paths: Vec<String>, ignore: Vec<String>, normalize: &str) -> PyResult<Self> {
-        let parse = |paths: Vec<String>| {
-            let parsed: Result<Vec<Path>, _> = paths.iter().map(|path| path.parse()).collect();
-            parsed.map_err(|error| PyValueError::new_err(error.to_string()))
-        };
-        let normalize = normalize.parse().map_err(|error| to_python(py, error))?;
-        Ok(Self(canonid_data::Key { paths: parse(paths)?, ignore: parse(ignore)?, normalize }))
+    fn new(paths: Vec<String>, ignore: Vec<String>, normalize: &str) -> PyResult<Self> {
+        let (paths, ignore) = (jobs::parse_paths(paths)?, jobs::parse_paths(ignore)?);
+        Ok(Self(canonid_data::Key { paths, ignore, normalize: parse(normalize)? }))
+    }
+
+    /// Whether any of this top-level field may be part of the key.
+    fn reads(&self, field: &str) -> bool {
+        let (key, field) = (&self.0, [Segment::Key(field.into())]);
+        let is_picked =
+            key.paths.is_empty() || key.paths.iter().any(|path| path.0.is_empty() || path.0.starts_with(&field));
+        is_picked && !key.ignore.iter().any(|path| path.0 == field)
     }
 }
 

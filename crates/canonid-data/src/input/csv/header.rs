@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use canonid::Quoted;
 
-use super::records::{BadQuote, Cell, Dialect, Record, is_blank, line_end_length};
+use super::{
+    first_line,
+    records::{BadQuote, Cell, Dialect, Record, is_blank, line_end_length},
+};
 use crate::{Format, ReadOptions};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -34,6 +37,8 @@ struct Reading {
     cells: Vec<Cell>,
     /// For each row below: how many cells it has, and how many up to its last that is not empty.
     rows: Vec<(usize, usize)>,
+    /// The rows below that have as many cells as this line.
+    full_rows: Vec<Vec<Cell>>,
 }
 
 impl Reading {
@@ -53,19 +58,28 @@ impl Reading {
         record = dialect.record(head, start, &mut cells);
 
         let (mut rows, mut row, mut at) = (Vec::new(), Vec::new(), record.end);
+        let mut full_rows = Vec::new();
         while at < head.len() && rows.len() < SAMPLE_ROWS {
             at = dialect.record(head, at, &mut row).end;
             if !is_blank(head, &row) && (is_all || at < head.len()) {
                 rows.push((row.len(), row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)));
+                full_rows.extend((row.len() == cells.len()).then(|| row.clone()));
             }
         }
-        Some(Self { dialect, start, lines_before, record, cells, rows })
+        Some(Self { dialect, start, lines_before, record, cells, rows, full_rows })
     }
 
     /// The share of the rows, out of 100, that have the header's number of cells.
     fn agreement(&self) -> usize {
         let agreeing = self.rows.iter().filter(|(cells, _)| *cells == self.cells.len()).count();
         (100 * agreeing).checked_div(self.rows.len()).unwrap_or(100)
+    }
+
+    fn starts_with_data(&self, head: &[u8]) -> bool {
+        let texts = |cells: &[Cell]| -> Vec<_> {
+            cells.iter().map(|cell| String::from_utf8_lossy(head[cell.start..cell.end].trim_ascii())).collect()
+        };
+        first_line::is_data(&texts(&self.cells), self.full_rows.iter().map(|row| texts(row)).collect())
     }
 
     fn most_rows_fill_more_than(&self, columns: usize) -> bool {
@@ -125,11 +139,20 @@ impl Header {
         if let Some(bad_quote) = record.bad_quote.filter(|_| !options.no_header) {
             return refuse(BadQuote::message(bad_quote));
         }
+        if !options.no_header && options.header_line.is_none() && reading.starts_with_data(head) {
+            return refuse(format!(
+                "it looks like a row, not like the names of columns; pass --no-header if it is a row, or \
+                 --header-line {} if it is the header",
+                lines_before + 1
+            ));
+        }
         if let Some(columns) = &options.columns {
             if columns.len() != reading.cells.len() {
                 return refuse(format!("it has {} cells, and --columns names {}", reading.cells.len(), columns.len()));
             }
             header.names = columns.iter().map(|name| Some(name.clone())).collect();
+        } else if options.no_header {
+            header.names = (1..=reading.cells.len()).map(|number| Some(number.to_string())).collect();
         } else {
             let Ok(text) = str::from_utf8(&header.line) else {
                 return refuse(
@@ -155,7 +178,9 @@ impl Header {
         let mut distinct = HashSet::new();
         if let Some(name) = header.names.iter().flatten().find(|name| !distinct.insert(*name)) {
             let name = Quoted::short(name);
-            return refuse(format!("the column name {name} is repeated; give each column its own with --columns"));
+            return refuse(format!(
+                "the column name {name} is repeated; give each column its own with --columns, or pass --no-header if this line is a row"
+            ));
         }
         Ok(header)
     }

@@ -1,5 +1,6 @@
 //! CSV and TSV. A row is an object of strings: no cell is ever given a type.
 
+mod first_line;
 mod header;
 mod records;
 
@@ -16,6 +17,7 @@ impl Header {
         let (positions, names): (Vec<_>, Vec<_>) =
             self.names.iter().enumerate().filter_map(|(position, name)| Some((position, name.as_deref()?))).unzip();
         let used = identifier.plan.columns(&names);
+        identifier.expect_columns(&names);
         let shape = Shape::new(identifier.plan.profile, used.iter().map(|&column| names[column]));
         let is_all_named = names.len() == self.names.len();
         let (mut valid, mut valid_start) = (valid_prefix(bytes), 0);
