@@ -135,6 +135,8 @@ def dedup(
     `key` is a path, or several; the default is the whole row. Any other iterable than a table or paths with
     `output` gives an iterator, and its `key` may also be a function of the row.
     """
+    if not isinstance(rows, Iterable) and hasattr(rows, "collect"):
+        raise TypeError("collect a lazy frame first")
     is_table = _tables.is_table(rows) and not (callable(key) and not hasattr(rows, "__arrow_c_stream__"))
     if not (is_table or _is_file(rows) or output is not None):
         given = {"compress": compress, "against": against, "against_key": against_key, "dropped": dropped}

@@ -111,3 +111,75 @@ def test_real_sheets(cli, shared):
     for path in (shared / "data/bbq").glob("*.csv"):
         with path.open(encoding="utf-8") as file:
             assert cli.lines("id", path) == ids(csv.DictReader(file))
+
+
+SENTENCES = [f"The number {n} is the answer to this one, we think." for n in range(30)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[text, "yes", "no", "ABCD"[n % 4]] for n, text in enumerate(SENTENCES)],
+        [[text, str(n * 7 + 3)] for n, text in enumerate(SENTENCES)],
+        [[text, text.upper()] for text in SENTENCES],
+        [[text] for text in SENTENCES],
+        [["5.1", "3.5", "setosa"], ["4.9", "3.0", "virginica"]],
+        [["ham", "Ok"], ["spam", "Win"], ["ham", "See you"]],
+        [["1", "2", "3"], ["4", "5", "6"]],
+        [["0", "good"], ["1", "bad"]],
+        [["2024-01-05", "Ann"], ["2024-01-06", "Bo"]],
+    ],
+)
+def test_a_first_line_that_is_plainly_data(cli, rows):
+    with (cli.folder / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    assert "--no-header" in cli.error("dedup", "a.csv")
+    assert cli.lines("id", "a.csv", "--no-header") == ids(dict(zip("1234", row, strict=False)) for row in rows)
+    assert cli("dedup", "a.csv", "--no-header", "-k", "1", "-k", len(rows[0])).stdout.startswith(cli.read("a.csv")[:9])
+    assert len(cli.lines("id", "a.csv", "--header-line", 1)) == len(rows) - 1
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (["Country", "2019", "2020"], lambda n: [f"c{n}", n, 2020]),
+        (["2019", "2020"], lambda n: [n, n]),
+        (["Country", "1/22/20", "1/23/20"], lambda n: [f"c{n}", n, n]),
+        (["drug", "0.5", "1", "10"], lambda n: [f"d{n}", n, n, n]),
+        (["", "0", "1"], lambda n: [n, n % 2, n % 2]),
+        (["question", "A", "B", "answer"], lambda n: [SENTENCES[n], "AB"[n % 2] if n < 3 else n, f"x{n}", "AB"[n % 2]]),
+        (["How did you hear about this course?", "What would you change in it?"], lambda n: [SENTENCES[n]] * 2),
+        (["Timestamp", "Tell us about your week in a few words"], lambda n: [f"2024-01-{n + 1}", SENTENCES[n]]),
+        (["I enjoy working with my whole team.", "I would recommend this to a friend."], lambda n: ["Agree", n % 5]),
+        (["Python", "Rust"], lambda n: ["Python", "Rust" * (n % 2)]),
+        (["word"], lambda n: ["word" if n == 3 else f"w{n}"]),
+        (["id", "text", "10"], lambda n: [n, SENTENCES[n], n]),
+    ],
+)
+def test_real_headers_pass(cli, header, row):
+    rows = [dict(zip(header, map(str, row(n)), strict=True)) for n in range(30)]
+    assert len(cli.lines("id", cli.write("a.csv", sheet(rows)))) >= 29
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cell"),
+    [
+        ("cp932", b"\x87\x9a\x81\xe6\xfa\x5b\xed\x40\xb1\x83\x5c\xf0\x40"),
+        ("big5-hkscs", b"\x88\x62\x87\x40\xa2\xcc\xa4\x51\x88\xa5"),
+        ("gb18030", b"\x81\x30\x81\x30\xd6\xd0\x80"),
+        ("euc-jp", b"\x8f\xb0\xa1\x8e\xb1\xad\xfa"),
+    ],
+)
+def test_characters_with_two_spellings_keep_their_bytes(cli, encoding, cell):
+    header, rows = b"n," + cell + b"\r\n", [b"%d,%s\r\n" % (n, cell * (n % 5)) for n in range(20_000)]
+    cli.write("a.csv", header + b"".join(row * 2 for row in rows))
+    assert cli("dedup", "a.csv", "--encoding", encoding).stdout == header + b"".join(rows)
+    added = cli("id", "a.csv", "--encoding", encoding, "--add-field", "id").stdout.splitlines()
+    assert [line.rpartition(b",")[0] for line in added] == cli.read("a.csv").splitlines()
+
+
+def test_ascii_and_latin_1_are_not_windows_1252(cli):
+    cli.write("a.csv", b"q\ncaf\xe9\n\x80\n")
+    assert "line 2" in cli.error("id", "a.csv", "--encoding", "ascii")
+    assert all(part in cli.error("id", "a.csv", "--encoding", "latin-1") for part in ("line 3", "windows-1252"))
+    assert cli.lines("id", "a.csv", "--encoding", "windows-1252", "-k", "q") == ids(["café", "€"])

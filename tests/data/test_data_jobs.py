@@ -210,3 +210,42 @@ def test_a_forgotten_key_does_not_hide_a_leak(cli):
     for job in (["overlap", "a.jsonl", "b.jsonl"], ["dedup", "a.jsonl", "--against", "b.jsonl"]):
         assert "choose a --key" in cli.error(*job, "--against-key", "question")
     assert cli("overlap", cli.write("c.jsonl", ["y"]), "b.jsonl", "--against-key", "question").stdout == b""
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "cause"),
+    [
+        ({"messages": [{"content": "x"}]}, ["-k", "q", "--against-key", "messages[*].content"], "canonid leaks"),
+        ({"id": "1", "q": "x"}, ["-k", "id"], "$.id is integer in a.jsonl and string in b.jsonl"),
+        ({"id": 1, "question": "x"}, [], "$.q is string in a.jsonl and missing in b.jsonl"),
+    ],
+)
+def test_keys_of_one_format_that_can_never_match(cli, row, flags, cause):
+    cli.write("a.jsonl", [{"id": 1, "q": "x"}])
+    for job in (["overlap", "a.jsonl"], ["dedup", "a.jsonl", "--against"]):
+        assert cause in cli.error(*job, cli.write("b.jsonl", [row]), *flags)
+
+
+def test_no_overlap_of_whole_rows_points_to_a_key(cli):
+    done = cli("overlap", cli.write("a", [{"id": 1, "q": "x"}]), cli.write("b", [{"id": 2, "q": "x"}]))
+    assert b"--key" in done.stderr and b"leaks" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "old"),
+    [
+        ("train=8,dev=1,test=1", ["--ratios", "train=9,test=1"], "dev.jsonl"),
+        ("a=1,b=1,c=1", ["--ratios", "a=1,b=1", "--salt", "s"], "c.jsonl"),
+        ("a=1", ["--ratios", "a=1", "--compress", "gzip"], "a.jsonl"),
+    ],
+)
+def test_an_old_pile_is_not_left_beside_new_ones(cli, first, second, old):
+    cli.write("in.jsonl", list(range(200)))
+    for _ in range(2):
+        cli("split", "in.jsonl", "--ratios", first, "--out-dir", ".")
+        cli.write("valid.jsonl", list(range(199, 300)))
+    before = {path: path.read_bytes() for path in cli.folder.iterdir()}
+    assert f"{old}: this looks like a pile of an earlier split" in cli.error(
+        "split", "in.jsonl", *second, "--out-dir", "."
+    )
+    assert {path: path.read_bytes() for path in cli.folder.iterdir()} == before

@@ -228,3 +228,33 @@ def test_a_path_with_half_an_emoji_selects_no_other_field(cli):
     for flag in ("--key", "--ignore"):
         assert "lone surrogate" in cli.error("canon", "a.jsonl", flag, r'["\ud83d"]')
     assert cli.lines("canon", "a.jsonl", "-k", r'["\ufffd"]', "-k", r'["\ud83d\ude00"]') == ["[2,3]"]
+
+
+def test_zeros_after_gzip(cli):
+    assert cli.lines("id", input=2 * (gzip.compress(CLEAN.encode()) + bytes(70_000))) == ids(ROWS * 2)
+    cli.error("id", input=gzip.compress(CLEAN.encode()) + b"\0\0more")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_nan_is_refused_only_in_the_key(cli, name):
+    scores = [float("nan"), float("nan"), [float("inf"), "NaN", -float("inf")], "<nonfinite:NaN>"]
+    rows = [{"s": score, "q": 'NaN "'} for score in scores]
+    cli.write(name, rows if name == "a.jsonl" else json.dumps(rows, indent=1).replace("-Infinity", "-1e999"))
+    assert cli.lines("id", name, "--rows", "--ignore", "s") == ids([{"q": 'NaN "'}] * 4)
+    assert cli.report("dedup", name, "-k", "q", "-o", "out")[1]["conflicts"] == 2
+    assert b"NaN," in cli.read("out")
+    for flags in ([], ["-k", "s"], ["--ignore", "q"], ["--normalize", "case"]):
+        assert "at $.s: NaN or Infinity" in cli.error("dedup", name, *flags)
+
+
+def test_nan_hides_no_other_fault(cli):
+    bad = [
+        '{"s": NaN, NaN: 1, "q": 1}',
+        '{"s": NaN, "q": nan}',
+        '{"s": NaN, "q": 1} 2',
+        '{"s": NaN, "q": 1',
+        '{"s": NaN}',
+    ]
+    cli.write("a.jsonl", "".join(f'{line}\n{{"q": 0, "s": NaN}}\n' for line in bad))
+    assert cli.lines("id", "a.jsonl", "-k", "q", "--rejects", "bad") == ids([0] * len(bad))
+    assert [reject["text"] for reject in cli.rows("bad")] == [f"{line}\n" for line in bad]

@@ -123,6 +123,9 @@ def test_the_output_may_be_the_input(cli):
         "dedup b --against a -o a",
         "dedup b -o a --dropped a",
         "dedup b -o out.csv",
+        "dedup b -o out.jsonl.xz",
+        "id b -o out.ZIP",
+        "dedup b --dropped out.bz2",
         "dedup b missing -o a",
     ],
 )
@@ -131,6 +134,31 @@ def test_outputs_that_would_lose_rows_are_refused(cli, job):
     cli.write("b", "2\n")
     cli.error(*job.split())
     assert cli.read("a") == b"1\n" and sorted(os.listdir(cli.folder)) == ["a", "b"]
+
+
+def test_an_input_is_not_appended_to(cli):
+    with (cli.folder / cli.write("a.jsonl", "1\n")).open("ab") as file:
+        for job in (["canon"], ["dedup", "-o", "/dev/stdout"]):
+            assert "also where the output goes" in cli.error(*job, "a.jsonl", stdout=file)
+    assert cli.read("a.jsonl") == b"1\n"
+
+
+def test_an_input_that_grows_meanwhile_is_not_replaced(cli):
+    cli.write("a.jsonl", MANY * 2)
+    # The job cannot end before its list of dropped rows has been read.
+    with cli.start("dedup", "a.jsonl", "-o", "a.jsonl", "--dropped", "-") as process:
+        process.stdout.read(1)
+        with (cli.folder / "a.jsonl").open("ab") as file:
+            file.write(b"1\n")
+        assert b"changed while the job ran" in process.communicate()[1] and process.returncode == 2
+    assert cli.read("a.jsonl") == MANY * 2 + b"1\n" and os.listdir(cli.folder) == ["a.jsonl"]
+
+
+def test_an_output_is_what_its_name_says(cli):
+    cli("dedup", cli.write("a.jsonl", "1\r\n[2]\n"), "-o", "b.json")
+    cli("dedup", cli.write("c.json", '{\n  "a": 1\n}\n2'), "b.json", "-o", "d.jsonl")
+    assert (cli.read("b.json"), cli.read("d.jsonl")) == (b"[\n1,\n[2]\n]\n", b'{"a": 1}\n2\n1\n[2]\n')
+    assert "end the name in .csv" in cli.error("dedup", cli.write("a.csv", "q,a\nx,y\n"), "-o", "b.tsv")
 
 
 def test_compressed_output(cli):

@@ -11,6 +11,7 @@ import sys
 import pytest
 from pyspark.sql import SparkSession, functions
 
+from canonid import content_id
 from canonid.spark import with_id, with_split
 
 RATIOS = {"train": 80, "dev": 10, "test": 10}
@@ -79,6 +80,21 @@ def test_parquet_that_spark_writes_agrees_and_reads_back(spark, lines, tmp_path)
     assert [row.content_id for row in expected] == lines("id", part)
     lines("id", part, "--add-field", "content_id", "-o", tmp_path / "out.parquet")
     assert spark.read.parquet(str(tmp_path / "out.parquet")).collect() == expected
+
+
+@pytest.mark.parametrize("value", ["interval 1 day", "array(interval 1 month)", "parse_json('1')"])
+def test_types_that_spark_stores_as_other_values_are_refused(spark, value):
+    frame = spark.sql(f"select 'x' as q, {value} as v")
+    with pytest.raises(TypeError, match="cast it"):
+        with_id(frame)
+    if "month" not in value:
+        assert with_id(frame, "q").first().content_id == content_id("x")
+
+
+def test_variants_that_spark_writes(spark, lines, tmp_path):
+    frame = spark.createDataFrame([('{"a": 1, "b": ["x"]}',), ('{"b": ["x"], "a": 1}',)], "text string")
+    frame.selectExpr("parse_json(text) as v").write.parquet(str(tmp_path / "table"))
+    assert lines("id", tmp_path / "table", "-k", "v") == [content_id({"a": 1, "b": ["x"]})] * 2
 
 
 def test_mistakes_are_named(spark, source):

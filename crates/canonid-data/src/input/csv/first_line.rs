@@ -41,7 +41,11 @@ fn sign(cell: &str, column: &[&str]) -> Sign {
     let has_few_values = column.len() >= FEWEST_CATEGORY_CELLS && 4 * distinct.len() <= column.len();
     let is_question = |cell: &str| cell.ends_with(['?', '？', ':']);
     if is_numeric(cell) {
-        if are_most(&is_numeric) { Sign::Value } else { Sign::Unclear }
+        if are_most(&|other| is_numeric(other) && is_date(other) == is_date(cell)) {
+            Sign::Value
+        } else {
+            Sign::Unclear
+        }
     } else if column.is_empty() {
         Sign::Unclear
     } else if distinct.contains(&cell) {
@@ -70,6 +74,11 @@ fn is_numeric(cell: &str) -> bool {
         && cell.chars().all(|c| c.is_ascii_digit() || " .,-+/:%$€£eETZ".contains(c))
 }
 
+/// Whether a numeric cell is a date, a time or a range.
+fn is_date(cell: &str) -> bool {
+    cell.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && b"-/:".contains(&pair[1]))
+}
+
 fn is_address(cell: &str) -> bool {
     cell.starts_with("http://") || cell.starts_with("https://")
 }
@@ -80,20 +89,14 @@ fn is_sentence(cell: &str) -> bool {
         || other_bytes >= 2 * SENTENCE_BYTES
 }
 
-/// Whether the line's numbers can be names: years, pandas' 0, 1, 2, or a rising run, as of doses or dates,
+/// Whether the line's numbers can be names: years, pandas' 0, 1, 2, or a rising run, as of doses,
 /// after a first column with a name.
 fn is_series(line: &[Cow<str>]) -> bool {
     let cells: Vec<&str> = line.iter().map(|cell| &**cell).filter(|cell| is_numeric(cell)).collect();
     let is_year = |cell: &&str| cell.parse().is_ok_and(|year: u16| (1700..=2200).contains(&year));
     let numbers: Option<Vec<f64>> = cells.iter().map(|cell| cell.trim_end_matches('%').parse().ok()).collect();
     let counts_from = |first: usize| cells.iter().zip(first..).all(|(cell, number)| *cell == number.to_string());
-    let is_rising = match numbers {
-        Some(numbers) => numbers.is_sorted_by(|a, b| a < b),
-        None => {
-            cells.iter().all(|cell| cell.matches(['-', '/']).count() > 0)
-                && cells.iter().collect::<HashSet<_>>().len() == cells.len()
-        }
-    };
+    let is_rising = numbers.is_some_and(|numbers| numbers.is_sorted_by(|a, b| a < b));
     let has_named_column = line.iter().any(|cell| !is_numeric(cell)) && !line.iter().any(|cell| is_sentence(cell));
     let is_named_run = has_named_column && is_rising && cells.len() > 2;
     cells.iter().all(is_year) || counts_from(0) && (cells.len() > 1 || line.len() == 1) || is_named_run

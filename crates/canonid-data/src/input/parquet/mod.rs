@@ -18,7 +18,7 @@ use parquet::{
     basic::Compression,
     errors::ParquetError,
     file::{
-        metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData},
+        metadata::{FileMetaData, ParquetMetaData, ParquetStatisticsPolicy::SkipAll, RowGroupMetaData},
         reader::{ChunkReader, Length},
     },
 };
@@ -37,6 +37,7 @@ const MOST_BATCH_ROWS: usize = 4096;
 const LEAST_PART_BYTES: i64 = 1 << 20;
 /// A page's header is read through a buffer of this size.
 const HEADER_BYTES: usize = 1 << 10;
+const KEPT_BYTES: usize = 16 << 20;
 
 /// What a copy of the file needs beyond the types in which its rows are read.
 #[derive(Clone, PartialEq)]
@@ -82,8 +83,14 @@ pub(crate) struct Footer {
 
 impl Footer {
     pub(super) fn read(file: FileAt, name: &FileName) -> Result<(Table, Self)> {
+        keep_freed_pages();
         guarded(name, Format::Parquet, || {
-            let found = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+            // Statistics are of no use here, and are much of a wide table's footer.
+            let options = ArrowReaderOptions::new()
+                .with_column_stats_policy(SkipAll)
+                .with_encoding_stats_policy(SkipAll)
+                .with_size_stats_policy(SkipAll);
+            let found = ArrowReaderMetadata::load(&file, options)?;
             let (stored, declared) = (Arc::clone(found.metadata()), Arc::clone(found.schema()));
             drop(found);
             let about = stored.file_metadata();
@@ -127,6 +134,12 @@ impl Footer {
             Ok::<_, ParquetError>(Batches::new(reader, Format::Parquet, stored_bytes))
         })
     }
+}
+
+/// glibc hands freed memory back to the system once it is twice the largest block that was ever freed, so each
+/// page would be faulted in anew. Freeing one large block, which is never touched, raises that limit.
+fn keep_freed_pages() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(KEPT_BYTES / 2)));
 }
 
 /// About how much memory a decoded row takes. A string that is repeated is held once.
