@@ -8,10 +8,10 @@ import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, cast, overload
 
 from canonid import _tables
-from canonid._data import DEFAULT_SALT, Paths, Ratios, Table, key_paths, native_key, native_splitter
+from canonid._data import DEFAULT_SALT, Paths, Ratios, Table, as_list, key_paths, native_key, native_splitter
 from canonid._native import data as _native
 
 if TYPE_CHECKING:
@@ -49,6 +49,16 @@ def native_job(key: Paths | None, settings: Settings) -> Any:
     return _native.Job(made, {**dict.fromkeys(Settings.__optional_keys__), **settings})
 
 
+def key_columns(settings: Settings, key: Paths | None, *more: str | None) -> list[str] | None:
+    """The columns of a table that these paths lead into, unless the job needs whole rows."""
+    if key is None or settings.get("rejects"):
+        return None
+    columns: list[str] | None = native_key(
+        [*as_list(key), *filter(None, more)], settings.get("ignore", ()), ()
+    ).fields()
+    return columns
+
+
 def _is_file(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 
@@ -56,7 +66,7 @@ def _is_file(value: object) -> bool:
 class Input:
     """Paths or a table, as a job takes it. Messages and places call a table `<name>`."""
 
-    def __init__(self, rows: Any, name: str) -> None:
+    def __init__(self, rows: Any, name: str, columns: list[str] | None = None) -> None:
         self.table: Any = None
         if _is_file(rows) or (isinstance(rows, Iterable) and not isinstance(rows, dict) and not _has_stream(rows)):
             paths = [rows] if _is_file(rows) else list(rows)
@@ -65,7 +75,7 @@ class Input:
             self.source = _native.Source.paths([os.fsdecode(path) for path in paths])
         else:
             self.table = _tables.held(rows)
-            self.source = _native.Source.table(f"<{name}>", _tables.stream(self.table))
+            self.source = _native.Source.table(f"<{name}>", _tables.stream(_tables.narrowed(self.table, columns)))
 
     def destination(self, argument: str, path: File | None, compress: str | None) -> tuple[File | None, str | None]:
         if self.table is None and path is None:
@@ -83,10 +93,10 @@ def _has_stream(value: object) -> bool:
     return _tables.is_table(value) or hasattr(type(value), "__arrow_c_stream__")
 
 
-def inputs(rows: Any, name: str) -> list[Input]:
+def inputs(rows: Any, name: str, columns: list[str] | None = None) -> list[Input]:
     """Nothing, one input, or a list of paths and tables."""
     several = [] if rows is None else rows if isinstance(rows, list | tuple) else [rows]
-    return [Input(each, name) for each in several]
+    return [Input(each, name, columns) for each in several]
 
 
 @overload
@@ -102,7 +112,7 @@ def dedup(
     **settings: "Unpack[Settings]",
 ) -> Summary: ...
 @overload
-def dedup(  # type: ignore[overload-overlap]
+def dedup(
     rows: _Table,
     key: Paths | None = None,
     *,
@@ -139,8 +149,8 @@ def dedup(
         raise TypeError("collect a lazy frame first")
     is_table = _tables.is_table(rows) and not (callable(key) and not hasattr(rows, "__arrow_c_stream__"))
     if not (is_table or _is_file(rows) or output is not None):
-        given = {"compress": compress, "against": against, "against_key": against_key, "dropped": dropped}
-        names = {name for name, value in given.items() if value is not None} | settings.keys()
+        passed = {"compress": compress, "against": against, "against_key": against_key, "dropped": dropped}
+        names = {name for name, value in passed.items() if value is not None} | settings.keys()
         for name in names - {"ignore", "normalize"}:
             raise TypeError(f"{name}= is not for an iterable of rows; pass a table, or paths with output=")
         if isinstance(rows, dict) and any(map(_tables.is_table, rows.values())):
@@ -149,10 +159,13 @@ def dedup(
         return _firsts(rows, key if callable(key) else None, _native.Seen(made))
     if callable(key):
         raise TypeError("the key of a table or a file is a path, such as the name of a column, not a function")
-    job, source = native_job(key, Settings(**settings)), Input(rows, "rows")
-    others = [other.source for other in inputs(against, "against")]
+    key, against_key, given = key_paths(key), key_paths(against_key), cast(Settings, settings)
+    # The list of dropped rows tells of conflicts, which lie outside the key.
+    own, other = (None if dropped else key_columns(given, paths) for paths in (key, against_key or key))
+    job, source = native_job(key, given), Input(rows, "rows", own)
+    others = [each.source for each in inputs(against, "against", other if source.table is not None else None)]
     to = source.destination("output", output, compress)
-    return source.result(*job.dedup(source.source, others, key_paths(against_key) or [], dropped, to))
+    return source.result(*job.dedup(source.source, others, against_key or [], dropped, to))
 
 
 def _firsts(rows: Iterable[_Row], key: Callable[[_Row], object] | None, seen: Any) -> Iterator[_Row]:
@@ -172,7 +185,8 @@ def split(
     **settings: "Unpack[Settings]",
 ) -> dict[str, Any]:
     """Deals rows into piles by their keys. A table gives a table for each pile's name; paths need `out_dir`."""
-    job, source = native_job(key, settings), Input(rows, "rows")
+    key = key_paths(key)
+    job, source = native_job(key, settings), Input(rows, "rows", key_columns(settings, key))
     splitter = native_splitter(tuple(ratios.items()), salt)
     summary, masks = job.split(source.source, splitter, source.destination("out_dir", out_dir, compress))
     if source.table is None:
@@ -197,7 +211,8 @@ def sample_rows(
     """
     if n < 0:
         raise ValueError("n cannot be negative")
-    job, source = native_job(key, settings), Input(rows, "rows")
+    key = key_paths(key)
+    job, source = native_job(key, settings), Input(rows, "rows", key_columns(settings, key, per))
     return source.result(*job.sample(source.source, n, per, salt, source.destination("output", output, compress)))
 
 
@@ -205,8 +220,10 @@ def overlap(
     a: Any, b: Any, key: Paths | None = None, *, against_key: Paths | None = None, **settings: "Unpack[Settings]"
 ) -> Any:
     """The rows of `a` whose key is in `b`: a table if `a` is one, or else a list of the places of each pair."""
-    job, source = native_job(key, settings), Input(a, "a")
-    return source.result(*job.overlap(source.source, Input(b, "b").source, key_paths(against_key) or []))
+    key, against_key = key_paths(key), key_paths(against_key)
+    job, source = native_job(key, settings), Input(a, "a", key_columns(settings, key))
+    other = Input(b, "b", key_columns(settings, against_key or key))
+    return source.result(*job.overlap(source.source, other.source, against_key or []))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -44,13 +44,42 @@ def held(table: Any) -> Any:
     return importlib.import_module("pyarrow").table(table)
 
 
+def narrowed(table: Any, columns: list[str] | None) -> Any:
+    """A held table with only these columns, if it has them. The others cost nothing then, and may hold anything."""
+    names = list(getattr(table, "column_names", None) or table.columns) if is_table(table) else []
+    if columns is None or any(names.count(name) != 1 for name in columns):
+        return table
+    columns = list(dict.fromkeys(columns))
+    if _is(table, "datasets", "Dataset"):
+        return table.select_columns(columns)
+    return (
+        table.select(columns)
+        if _is(table, "pyarrow", "Table") or _is(table, "pyarrow", "RecordBatch")
+        else table[columns]
+    )
+
+
 def rows_of(table: Any, mask: object) -> Any:
     """The rows of a held table for which an Arrow column is true."""
     if _is(table, "polars", "DataFrame"):
         return table.filter(sys.modules["polars"].Series(mask))
-    marks = importlib.import_module("pyarrow").array(mask)
+    pyarrow = importlib.import_module("pyarrow")
+    marks = pyarrow.array(mask)
     if _is(table, "pandas", "DataFrame"):
         return table.take(marks.to_numpy(zero_copy_only=False).nonzero()[0])
     if _is(table, "datasets", "Dataset"):
         return table.select(marks.to_numpy(zero_copy_only=False).nonzero()[0], keep_in_memory=True)
-    return table.filter(marks)
+    try:
+        return table.filter(marks)
+    except pyarrow.ArrowNotImplementedError:
+        # PyArrow cannot filter some layouts, such as string views, but it can slice them all.
+        runs = importlib.import_module("pyarrow.compute").run_end_encode(marks)
+        ends = runs.run_ends.to_pylist()
+        slices = [
+            table[start:end]
+            for start, end, is_kept in zip([0, *ends], ends, runs.values.to_pylist(), strict=False)
+            if is_kept
+        ]
+        if isinstance(table, pyarrow.RecordBatch):
+            return pyarrow.concat_batches(slices or [table[:0]])
+        return pyarrow.concat_tables(slices or [table[:0]]).combine_chunks()

@@ -125,6 +125,8 @@ def test_the_output_may_be_the_input(cli):
         "dedup b -o out.csv",
         "dedup b -o out.jsonl.xz",
         "id b -o out.ZIP",
+        "id b -o out.parquet",
+        "dedup b --rejects out.csv",
         "dedup b --dropped out.bz2",
         "dedup b missing -o a",
     ],

@@ -96,6 +96,14 @@ def test_annotations_are_kept(cli):
     assert "Geometry" in str(after) and in_duckdb(cli, "b.parquet") == in_duckdb(cli, "a.parquet")
 
 
+def test_ranked_categories_get_no_other_ranks(cli):
+    ranked = pa.DictionaryArray.from_arrays([1, 0], ["low", "high"], ordered=True)
+    pq.write_table(pa.table({"v": ranked}), cli.folder / "a.parquet")
+    cli("dedup", "a.parquet", "-o", "b.parquet")
+    column = pq.read_table(cli.folder / "b.parquet")["v"]
+    assert column.to_pylist() == ["high", "low"] and not column.type.ordered
+
+
 def test_bool8_as_the_values_of_a_dictionary(cli):
     flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 2], "int8"))
     column = pa.DictionaryArray.from_arrays([1, 0, None], flags)

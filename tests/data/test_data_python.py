@@ -64,9 +64,18 @@ def test_a_query_or_a_reader_gives_an_arrow_table():
         assert canonid.dedup(source, "q") == table[:5000]
 
 
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())])
+def test_any_layout_of_strings_comes_back(kind):
+    table = pa.table({"q": pa.array(["a", "a", "b"], kind)})
+    kept = canonid.dedup(table)
+    assert (kept.schema, kept["q"].to_pylist()) == (table.schema, ["a", "b"])
+    assert canonid.dedup(table[:0]).schema == table.schema
+
+
 def test_pandas_keeps_its_index_and_types_and_takes_a_column():
-    frame = pandas.DataFrame({"q": pandas.Categorical(["a", "a", "b"]), "n": [1, None, 3]}, index=[5, 6, 7])
+    frame = pandas.DataFrame({"q": pandas.Categorical(["a", "a", "b"]), "n": [1, None, object()]}, index=[5, 6, 7])
     pandas.testing.assert_frame_equal(canonid.dedup(frame, "q"), frame.loc[[5, 7]])
+    del frame["n"]
     frame["split"] = canonid.row_splits(frame, "q", ratios=RATIOS)
     frame["id"] = canonid.row_ids(frame, "q")
     assert frame["split"].tolist() == [pile(key, RATIOS) for key in "aab"] and frame["id"].tolist() == ids("aab")

@@ -45,7 +45,7 @@ def test_a_folder_is_its_data_files_in_order(cli):
         (["README.md"], "d", "no data file"),
         (["a.jsonl"], "d/*.csv", "no data file"),
         (["a.jsonl", "b.txt"], "d", "b.txt: its name does not say"),
-        (["a.jsonl", "b.jsonl.xz"], "d", "unpack it"),
+        (["a.jsonl", "notices.jsonl.xz"], "d", "unpack it"),
         (["a.jsonl", "_delta_log/0.json"], "d", "deleted rows"),
         (["lang=en/a.jsonl"], "d", '"lang" is in the name of a folder'),
         (["a.jsonl", "out.jsonl"], "d", "among the files that are read"),
@@ -54,6 +54,11 @@ def test_a_folder_is_its_data_files_in_order(cli):
 def test_a_folder_that_would_be_misread(cli, files, source, cause):
     tree(cli, {f"d/{name}": ROWS for name in files})
     assert cause in cli.error("dedup", source, "-o", "d/out.jsonl")
+
+
+def test_a_pattern_may_ask_for_any_extension(cli):
+    tree(cli, {"d/a.log": ROWS[:1], "d/b.jsonl": ROWS[1:2], "d/README.log": "text"})
+    assert (cli.lines("id", "d/*.log"), cli.lines("id", "d/*")) == (ids(ROWS[:1]), ids(ROWS[1:2]))
 
 
 def test_a_partitioned_folder_can_be_matched_by_key(cli):
@@ -117,7 +122,7 @@ def test_rows_of_any_kind_inside_several_documents(cli, indent):
         ('{"data": [{"a": [1]},\n{}]}', "data[*].a[*]", "line 2: --rows-at leads to $.data[*].a, which is missing"),
         ('{"data": [1, 2', "data[*]", "ends before"),
         ('{"data": [1, 2]', "data[*]", "ends before"),
-        ('{"data": [1,]}', "data[*]", "expected a value"),
+        ('{"data": [1,]}', "data[*]", "no comma"),
         ('{"data": [{} {}]}', "data[*]", "expected ,"),
         ('{"data": [1, [2\n3]]}', "data[*]", "row 2"),
         ('{"a": 1}\n{"a": 2}', "data[*]", "no input"),

@@ -48,14 +48,14 @@ pub struct Settings {
     /// The character between cells, or `tab` [default: found from the header]
     #[arg(long, value_name = "CHARACTER", value_parser = ReadOptions::parse_delimiter, help_heading = "CSV and TSV")]
     delimiter: Option<u8>,
-    /// The line that holds the header; lines above it are skipped
+    /// The line that holds the header, or the first row with --no-header; lines above it are skipped
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "CSV and TSV")]
     header_line: Option<u32>,
     /// Names for the columns, with commas between, in place of the header's
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "CSV and TSV")]
     columns: Option<Vec<String>>,
     /// The first line is a row; the columns are 1, 2 and so on, unless --columns names them
-    #[arg(long, conflicts_with = "header_line", help_heading = "CSV and TSV")]
+    #[arg(long, help_heading = "CSV and TSV")]
     no_header: bool,
     /// Quotation marks are plain text
     #[arg(long, help_heading = "CSV and TSV")]

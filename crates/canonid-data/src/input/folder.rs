@@ -101,7 +101,8 @@ impl<'a> Finder<'a> {
                 continue;
             }
             folder = path.is_dir().then(|| path.clone());
-            if is_known_not_to_be_data(&path) {
+            let is_extension_asked_for = path.extension() == Path::new(pattern).extension();
+            if is_known_not_to_be_data(&path, is_extension_asked_for) {
                 self.skipped.push(FileName::new(&path, "-"));
             } else if folder.is_some() {
                 self.add_folder(&path)?;
@@ -123,7 +124,7 @@ impl<'a> Finder<'a> {
                     "this is a Delta, Hudi or Iceberg table, whose files also hold deleted rows; export it first",
                 ));
             }
-            if is_known_not_to_be_data(path) {
+            if is_known_not_to_be_data(path, false) {
                 self.skipped.push(FileName::new(path, "-"));
                 if entry.file_type().is_dir() {
                     walk.skip_current_dir();
@@ -159,13 +160,14 @@ impl<'a> Finder<'a> {
     }
 }
 
-fn is_known_not_to_be_data(path: &Path) -> bool {
+fn is_known_not_to_be_data(path: &Path, is_extension_asked_for: bool) -> bool {
     let name = lower_name(path);
     // `datasets` leaves the results of `map` and `filter` beside a saved data set.
     let is_cache = name.starts_with("cache-") && path.with_file_name("dataset_info.json").exists();
     // Spark and PyArrow hide such names, unless they are partitions.
     let is_hidden = name.starts_with('.') || name.starts_with('_') && !name.contains('=');
-    let is_other = || has_extension(path, OTHER_EXTENSIONS) || OTHER_NAMES.iter().any(|start| name.starts_with(start));
-    is_hidden
-        || !path.is_dir() && (is_cache || METADATA_FILES.contains(&&*name) || named_by(path).0.is_none() && is_other())
+    let is_other = has_extension(path, OTHER_EXTENSIONS) && !is_extension_asked_for
+        || OTHER_NAMES.iter().any(|start| name.starts_with(start));
+    let has_format = named_by(path).0.is_some() || has_extension(path, &OTHER_PACKINGS);
+    is_hidden || (is_cache || METADATA_FILES.contains(&&*name) || is_other && !has_format) && !path.is_dir()
 }

@@ -178,6 +178,9 @@ impl<R: BufRead> RowsAt<R> {
         }
         if members > 0 {
             self.expect(b',')?;
+            if self.peek()? == Some(closer) {
+                return Err(self.error("malformed JSON: no comma may stand before a closing bracket"));
+            }
         }
         let name = (closer == b'}').then(|| self.name()).transpose()?;
         let is_on_path = match &self.path.0[steps - 1] {

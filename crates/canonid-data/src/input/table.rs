@@ -74,6 +74,8 @@ pub(crate) struct Batches {
     pieces: Option<Pieces>,
     /// The stored bytes that no chunk has accounted for.
     stored_bytes: u64,
+    /// The rows that are left, if their number is known.
+    rows: Option<u64>,
 }
 
 impl Batches {
@@ -82,15 +84,21 @@ impl Batches {
         format: Format,
         stored_bytes: u64,
     ) -> Self {
-        Self { source: Box::new(source), format, pieces: None, stored_bytes }
+        Self { source: Box::new(source), format, pieces: None, stored_bytes, rows: None }
+    }
+
+    pub(super) fn with_rows(self, rows: u64) -> Self {
+        Self { rows: Some(rows), ..self }
     }
 
     pub(super) fn next(&mut self, chunk: &mut Chunk, is_first: bool, name: &FileName) -> Result<Option<usize>> {
         loop {
             if let Some((batch, size)) = self.pieces.as_mut().and_then(Iterator::next) {
+                let rows = batch.num_rows() as u64;
                 (chunk.batch, chunk.text.length, chunk.is_first, chunk.is_last) = (Some(batch), 0, is_first, false);
-                // Progress takes the rows to be stored at their full size, until none is left.
-                chunk.stored_bytes = self.stored_bytes.min(size as u64);
+                let share = self.rows.map(|left| self.stored_bytes.saturating_mul(rows) / left.max(1));
+                chunk.stored_bytes = share.unwrap_or(size as u64).min(self.stored_bytes);
+                self.rows = self.rows.map(|left| left.saturating_sub(rows));
                 self.stored_bytes -= chunk.stored_bytes;
                 return Ok(Some(size));
             }

@@ -3,11 +3,11 @@
 use canonid::Profile;
 
 use crate::{
-    Destination, Error, Options, Result, Source, Totals,
+    Destination, Error, Format, Options, Result, Source, Totals,
     chunk::Chunk,
     identify::{Plan, Product},
     input::{Access, Layout},
-    output::Output,
+    output::{Output, refuse_names},
     scan::Scanner,
 };
 
@@ -66,6 +66,7 @@ impl Ids {
             return scanner.finish(writer.finish()?.output);
         }
 
+        self.output.path.iter().try_for_each(|path| refuse_names(path, &[Format::Parquet, Format::Arrow]))?;
         let mut output = Output::create(&self.output, &inputs, 0..0, 0, &scanner.crew)?;
         let is_text = matches!(self.listing, Listing::Text);
         let plan = Plan { product: if is_text { Product::Text } else { Product::Id }, ..plan };

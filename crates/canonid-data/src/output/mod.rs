@@ -23,7 +23,7 @@ pub use staged::{INTERRUPTED, discard_unfinished_outputs};
 use staged::{Staged, resolve};
 
 use crate::{
-    Compression, Error, FileName, Result,
+    Compression, Error, FileName, Format, Result,
     input::{Input, Layout, OTHER_PACKINGS, Origin, Stamp, has_extension, named_by},
 };
 
@@ -85,6 +85,7 @@ impl Output {
 
     /// A report about the inputs, which must not overwrite any of them.
     pub fn create_beside(path: &Path, inputs: &[Input], crew: &Arc<Crew>) -> Result<Self> {
+        refuse_names(path, &[Format::Csv, Format::Tsv, Format::Parquet, Format::Arrow])?;
         let to = Destination { path: Some(path.to_owned()), compression: None };
         Self::open(&to, inputs, 0..0, Self::BUFFER_BYTES, crew, |sink| Box::new(SideStream(sink)))
     }
@@ -172,6 +173,14 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
     }
+}
+
+/// Refuses to write lines of text under the name of one of these formats.
+pub(crate) fn refuse_names(path: &Path, formats: &[Format]) -> Result<()> {
+    named_by(path).0.filter(|named| formats.contains(named)).map_or(Ok(()), |named| {
+        let problem = format!("this file gets lines of text, not {named}; end the name in .jsonl or .txt");
+        Err(Error::in_file(&FileName::new(path, "-"), problem))
+    })
 }
 
 /// Finishes every output, and only if all of that succeeds gives the files their names, in order.

@@ -128,7 +128,8 @@ impl<'a> Scanner<'a> {
         }
         if let Some(path) = rows_at.filter(|_| !inputs.iter().any(|input| input.layout == Layout::InnerRows)) {
             return Err(Error::Refused(format!(
-                "--rows-at: no input is a JSON document that has {}",
+                "--rows-at: no input is a JSON document that has {}; a document starts with its opening bracket, \
+                 and not with a comment or a code fence",
                 path.shortened()
             )));
         }

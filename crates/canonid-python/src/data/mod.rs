@@ -59,6 +59,11 @@ impl Key {
         Ok(Self(canonid_data::Key { paths, ignore, normalize: parse(normalize)? }))
     }
 
+    /// The top-level fields that decide the key, if the others do not.
+    fn fields(&self) -> Option<Vec<&str>> {
+        self.0.fields()
+    }
+
     /// Whether any of this top-level field may be part of the key.
     fn reads(&self, field: &str) -> bool {
         let (key, field) = (&self.0, [Segment::Key(field.into())]);

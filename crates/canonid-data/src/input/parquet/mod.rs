@@ -131,7 +131,8 @@ impl Footer {
                 .with_projection(projection)
                 .build()?;
             let stored_bytes = groups.iter().map(|group| group.compressed_size().max(0) as u64).sum();
-            Ok::<_, ParquetError>(Batches::new(reader, Format::Parquet, stored_bytes))
+            let rows = groups.iter().map(|group| group.num_rows().max(0) as u64).sum();
+            Ok::<_, ParquetError>(Batches::new(reader, Format::Parquet, stored_bytes).with_rows(rows))
         })
     }
 }

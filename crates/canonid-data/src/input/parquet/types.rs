@@ -113,14 +113,15 @@ fn rebuild(
     group.with_converted_type(info.converted_type()).with_logical_type(logical.cloned()).build().map(Arc::new)
 }
 
-/// The schema that a copy declares. Arrow's writer would store a `Date64` as a bare integer.
+/// The schema that a copy declares. Arrow's writer would store a `Date64` as a bare integer, and it puts
+/// categories in the order in which they appear, which must not pass for their rank.
 pub(super) fn as_declared(found: &Schema) -> SchemaRef {
     fn declared(field: &FieldRef) -> FieldRef {
         let data_type = match field.data_type() {
             DataType::Date64 => DataType::Date32,
             other => map_children(other, &mut declared),
         };
-        field.as_ref().clone().with_data_type(data_type).into()
+        field.as_ref().clone().with_data_type(data_type).with_dict_is_ordered(false).into()
     }
     Schema::new_with_metadata(found.fields().iter().map(declared).collect::<Fields>(), found.metadata().clone()).into()
 }
