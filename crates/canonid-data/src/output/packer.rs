@@ -79,6 +79,9 @@ impl Write for Packer {
     }
 }
 
+/// A block, and the checksum of its text.
+type Deflated = io::Result<(Vec<u8>, Crc)>;
+
 /// Each block is deflated on its own, knowing the end of the one before, and stops at a whole byte.
 pub(super) struct Gzip {
     sink: Sink,
@@ -87,7 +90,7 @@ pub(super) struct Gzip {
     text: Vec<u8>,
     history: usize,
     block_bytes: usize,
-    blocks: VecDeque<Task<io::Result<(Vec<u8>, Crc)>>>,
+    blocks: VecDeque<Task<Deflated>>,
     checksum: Crc,
 }
 
@@ -126,7 +129,7 @@ impl Gzip {
     }
 }
 
-fn deflate(text: &[u8], history: usize, flush: FlushCompress) -> io::Result<(Vec<u8>, Crc)> {
+fn deflate(text: &[u8], history: usize, flush: FlushCompress) -> Deflated {
     let (history, block) = text.split_at(history);
     let mut encoder = Compress::new(flate2::Compression::default(), false);
     encoder.set_dictionary(history)?;
