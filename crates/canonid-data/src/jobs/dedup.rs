@@ -107,7 +107,11 @@ impl Dedup {
         let mut dropped = scanner.side_output(self.dropped.as_deref())?;
         let mut writer = scanner.row_writer(&self.output, new.clone(), None)?;
 
-        let row_facts = if options.key.paths.is_empty() { RowFacts::None } else { RowFacts::Fingerprint };
+        // Rows that hold nothing but their key cannot conflict.
+        let is_only_column = |field| inputs.iter().all(|input| input.layout.columns() == [field]);
+        let is_all_key =
+            options.key.paths.is_empty() || Plan::new(&options.key).lone_field().is_some_and(is_only_column);
+        let row_facts = if is_all_key { RowFacts::None } else { RowFacts::Fingerprint };
         let matching = if old.is_empty() { Plan::new(&against_key) } else { scanner.matching_plan(&against_key) };
         let plan = Plan { row_facts, ..matching };
         let mut firsts = FirstRows::new(dropped.is_some());

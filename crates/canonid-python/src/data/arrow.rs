@@ -48,7 +48,7 @@ pub(super) fn batches(
     let mut stream = take_stream(capsule)?;
     let exported = exported_schema(&mut stream);
     let reader = ArrayStreamReader::try_new(stream).map_err(|error| to_python(capsule.py(), error.into()))?;
-    let field = dictionaries::with_extensions(&reader.field(), &exported);
+    let field = dictionaries::with_extensions(reader.field(), &exported);
     let DataType::Struct(fields) = field.data_type().clone() else {
         return Err(PyTypeError::new_err(
             "expected a table, not one column; pass the table, and name the column with key=",
