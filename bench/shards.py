@@ -3,8 +3,8 @@
     cargo build --release && python bench/shards.py [ids] [parquet] [gzip] [jsonl]
 
 The text is that of some Debian packages, which the first run fetches with `apt-get download`. The command is timed as a
-whole process, and the peers inside this one. A floor is the time that the codecs and the hash alone need for the same
-bytes on all cores, or that `cat` needs for plain text.
+whole process, and the peers inside this one. A floor is the time that other libraries need just to decode, hash and
+encode the same text on all cores, or that `cat` needs for plain text.
 """
 
 import gzip
