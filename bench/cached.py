@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import diskcache
+import openai
 import pydantic
 from harness import print_table, race, standard_records
 
 import canonid
 
 RUBRIC = {"criteria": ["correct", "complete", "concise"], "scale": [1, 5], "prompt": "Grade the last answer. " * 20}
+CLIENT = openai.OpenAI(base_url="http://127.0.0.1:9/v1", api_key="unused")
+PROMPT_FILE = Path(__file__).parent.parent / "examples/judge/prompt.txt"
 
 
 class Usage(pydantic.BaseModel):
@@ -43,6 +46,11 @@ def reason(request: dict[str, Any]) -> str:
 
 def as_dict(request: dict[str, Any]) -> dict[str, Any]:
     return {"score": 4, "reason": reason(request), "usage": {"prompt_tokens": 900, "completion_tokens": 60}}
+
+
+def with_client(request: dict[str, Any]) -> dict[str, Any]:
+    """The method is looked up and not called, so the whole client counts."""
+    return {**as_dict(request), "prompt": PROMPT_FILE.read_text(), "is_ready": bool(CLIENT.chat.completions.create)}
 
 
 def as_model(request: dict[str, Any]) -> Verdict:
@@ -101,6 +109,7 @@ def rows(folder: Path, stored: int, batch: int, rounds: int) -> Iterator[list[st
         yield row("chat request, miss", both(as_dict), new)
         judge = Judge("large")
         others = {
+            "global client and prompt file": (with_client, new),
             "pydantic result": (as_model, new),
             "method": (Judge.ask, [[(judge, *arguments) for arguments in calls] for calls in new]),
             "short string": (short, [[(arguments[0]["user"],) for arguments in calls] for calls in new]),

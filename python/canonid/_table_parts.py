@@ -1,6 +1,8 @@
 """The plain values that stand for a table, a column or a time value in a digest. docs/tagged-format.md specifies them."""
 
+import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from canonid._data import row_ids
@@ -68,35 +70,38 @@ def _polars(polars: Any, value: Any) -> dict[str, Any]:
     types = [str(dtype) for dtype in frame.dtypes]
     if any("Object" in name for name in types):
         raise TypeError("it has a column of objects; pass them in a list")
-    numbered = polars.DataFrame({str(at): column for at, column in enumerate(frame.get_columns())})
-    rows = polars.Series(row_ids(numbered)).to_list() if frame.width else frame.height
-    return {
-        "kind": "DataFrame" if is_frame else "Series",
-        "names": frame.columns,
-        "types": types,
-        "rows": digest_of(rows),
-    }
+    columns = [_column(one.to_frame("cell"), str(one.dtype), one.to_list) for one in frame.get_columns()]
+    kind = "DataFrame" if is_frame else "Series"
+    return {"kind": kind, "names": frame.columns, "types": types, "length": frame.height, "columns": columns}
 
 
 def _pyarrow(pyarrow: Any, value: Any) -> dict[str, Any]:
-    kind = next(
-        name for name in ("Table", "RecordBatch", "ChunkedArray", "Array") if isinstance(value, getattr(pyarrow, name))
-    )
+    kind = next(name for name in _ARROW_KINDS if isinstance(value, getattr(pyarrow, name)))
     table = pyarrow.table({"": value} if kind.endswith("Array") else value)
     fields = [[field.name, str(field.type), field.nullable, field.metadata or None] for field in table.schema]
     if any("union<" in field[1] for field in fields):
         raise TypeError("it has a union, whose cells do not tell their type; cast that column")
-    ordered = (column for column in table.columns if getattr(column.type, "ordered", False))
-    orders = [column.combine_chunks().dictionary for column in ordered]
-    numbered = pyarrow.table({str(at): column for at, column in enumerate(table.columns)})
-    rows = pyarrow.chunked_array(row_ids(numbered)).to_pylist() if table.num_columns else table.num_rows
     return {
         "kind": kind,
         "fields": fields,
         "metadata": table.schema.metadata or None,
-        "orders": orders,
-        "rows": digest_of(rows),
+        "orders": [one.combine_chunks().dictionary for one in table.columns if getattr(one.type, "ordered", False)],
+        "length": table.num_rows,
+        "columns": [_column(pyarrow.table({"cell": one}), str(one.type), one.to_pylist) for one in table.columns],
     }
 
 
+def _column(table: Any, kind: str, cells: Callable[[], list[Any]]) -> Any:
+    """The digest of the IDs of a one-column table's rows. A column with a NaN or an infinity has none."""
+    try:
+        return digest_of(list(row_ids(table)))
+    except ValueError:
+        if re.search(r"\bns\b", kind):
+            raise TypeError(
+                "it has a column with both NaN and nanoseconds, which Python's values would round"
+            ) from None
+        return cells()
+
+
+_ARROW_KINDS = ("Table", "RecordBatch", "ChunkedArray", "Array")
 _READERS = {"pandas": _pandas, "polars": _polars, "pyarrow": _pyarrow}

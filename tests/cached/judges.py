@@ -7,6 +7,7 @@ import asyncio
 import json
 import sys
 import warnings
+from pathlib import Path
 
 import canonid
 
@@ -18,6 +19,12 @@ MODEL, HEAT, PROMPT = S.pop("model", "small"), S.pop("temperature", 0.0), S.pop(
 HEADERS = S.pop("headers", {})
 warnings.simplefilter("error", canonid.UnstableKeyWarning)
 store = canonid.Store("calls.db")
+
+
+@sys.addaudithook
+def stay_on_loopback(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", b"127.0.0.1"):
+        raise PermissionError(f"a library looked up {arguments[0]}")
 
 
 def chat(answer):
@@ -199,4 +206,4 @@ async def grade_both():
 
 judge = store.cached(globals()[name]())
 results = asyncio.run(grade_both()) if asyncio.iscoroutinefunction(judge) else [judge("one"), judge("two")]
-print(json.dumps(store.summary()))
+Path("summary.json").write_text(json.dumps(store.summary()))

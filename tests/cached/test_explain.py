@@ -29,7 +29,7 @@ def test_explain_lists_what_counts_and_what_does_not(app, store):
     explanation = app.f.explain(ROW)
     assert explanation.is_recorded and not explanation.differences
     assert {"argument row", "app.f", "app.PROMPT"} <= set(explanation.covered)
-    inert = dict.fromkeys(["LOG", "TOOLS.lock"], "decides no answer")
+    inert = dict.fromkeys(["LOG", "TOOLS.lock", "paid.__self__"], "decides no answer")
     assert explanation.left_out == {"timeout": "ignored", "row.id": "ignored", **inert}
     assert explanation.reads == ["file: rubric.txt", "variable: JUDGE_MODE"]
     assert "private" not in str(explanation) and (store.summary()["hits"], store.summary()["calls"]) == (0, 1)
@@ -70,7 +70,9 @@ def test_no_file_or_variable_is_stored_but_as_a_hash(app, load, tmp_path):
 
 def test_a_file_that_changes_after_it_was_read_is_not_recorded(load, tmp_path, store):
     (file := tmp_path / "p").write_text("a")
-    app = load("import functools\nh = functools.cache(lambda p: open(p).read())\n@store.cached\ndef f(p, n): return h(p)")
+    app = load(
+        "import functools\nh = functools.cache(lambda p: open(p).read())\n@store.cached\ndef f(p, n): return h(p)"
+    )
     assert app.f(str(file), 1) == "a"
     file.write_text("bb")
     with pytest.warns(canonid.UnstableKeyWarning, match="changed after it was read"):

@@ -50,7 +50,9 @@ class Model(http.server.BaseHTTPRequestHandler):
         elif "generateContent" in self.path:
             answer = {"candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": "STOP"}]}
         else:
-            answer["choices"] = [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}]
+            answer["choices"] = [
+                {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+            ]
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.send_header("set-cookie", f"session={os.urandom(4).hex()}")
@@ -82,7 +84,7 @@ def test_a_judge_pays_when_a_request_changes_and_only_then(tmp_path, url, judge)
         command = [sys.executable, Path(__file__).with_name("judges.py"), *arguments]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-3000:]
-        return json.loads(done.stdout.splitlines()[-1])["calls"], done.stderr
+        return json.loads((tmp_path / "summary.json").read_text())["calls"], done.stderr
 
     assert calls()[0] == 2
     paid, said = calls(key="sk-second-secret", timeout=31, retries=2)

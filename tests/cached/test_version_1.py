@@ -13,6 +13,7 @@ PROGRAM = (HERE / "version_1_program.py").read_text()
 def recordings(command, tmp_path, monkeypatch):
     pytest.importorskip("pydantic")
     monkeypatch.delenv("JUDGE_MODEL", raising=False)
+    (tmp_path / "prompt.txt").write_text("Grade")
     imported = [*command, "calls", "import", "--store", "calls.db", HERE / "version_1.jsonl"]
     subprocess.run(imported, cwd=tmp_path, check=True, capture_output=True)
 

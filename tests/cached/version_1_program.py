@@ -82,4 +82,4 @@ Judge("m", LOCK).ask("q")
 with_keys("q", "sk-of-the-time", "hunter2")
 with canonid.sample(1):
     versioned("q")
-reads_a_file("main.py")
+reads_a_file("prompt.txt")

@@ -257,7 +257,8 @@ impl Engine {
 
     fn coverage<'py>(&self, py: Python<'py>, events: &Events<'py>) -> PyResult<Bound<'py, Coverage>> {
         let found = [&events.named.objects, &events.finished_classes(), &events.code.objects];
-        let addresses = found.iter().flat_map(|objects| objects.iter().map(Bound::as_ptr).chain([std::ptr::null_mut()]));
+        let addresses =
+            found.iter().flat_map(|objects| objects.iter().map(Bound::as_ptr).chain([std::ptr::null_mut()]));
         let addresses: Vec<u8> = addresses.flat_map(|address| address.addr().to_ne_bytes()).collect();
         let (known, addresses) = (self.known.bind(py), PyBytes::new(py, &addresses));
         if let Some(coverage) = known.get_item(&addresses)? {

@@ -108,7 +108,9 @@ class Fingerprint(Describer):
         self._packages_done: set[str] = set()
         self._chance: str | None = None
 
-    def build(self, named: Iterable[Any] = (), finished: Iterable[type] = (), code: Iterable[Any] = ()) -> "Fingerprint":
+    def build(
+        self, named: Iterable[Any] = (), finished: Iterable[type] = (), code: Iterable[Any] = ()
+    ) -> "Fingerprint":
         """Covers the function, and the code that the walk has met in its arguments."""
         self._enter("function", self._function, Place("", self._scope, {}))
         if self._scope.version is not None:

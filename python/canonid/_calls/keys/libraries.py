@@ -4,9 +4,11 @@ A row names packages and classes in them, and holds for subclasses. Nothing here
 what to leave out, so that a setting which a library gains counts from the start.
 """
 
+import ast
 import functools
 import io
 import os
+import pathlib
 import random
 import re
 import sys
@@ -155,12 +157,21 @@ def _copied(view: Any) -> Any:
 
 
 def _litellm_settings(module: Any) -> dict[str, Any]:
-    return {name: vars(module).get(name) for name in _litellm_names(module)}
+    """Those that the program has changed, since DSPy imports the package only during a call."""
+    now, usual = vars(module), _litellm_defaults(module.__file__)
+    return {name: [now.get(name)] for name, default in usual.items() if (now.get(name) or None) != default}
 
 
 @functools.cache
-def _litellm_names(module: Any) -> list[str]:
-    return sorted(filter(_is_litellm_setting, list(vars(module))))
+def _litellm_defaults(file: str) -> dict[str, Any]:
+    found = {}
+    for statement in ast.parse(pathlib.Path(file).read_bytes()).body:
+        match statement:
+            case ast.AnnAssign(ast.Name(name), _, value) | ast.Assign([ast.Name(name)], value) if _is_litellm_setting(
+                name
+            ):
+                found[name] = (value.value or None) if isinstance(value, ast.Constant) else None
+    return found
 
 
 _is_litellm_setting = re.compile(
@@ -193,10 +204,9 @@ class Settings(NamedTuple):
     def given(self) -> dict[str, Any]:
         module = sys.modules.get(self.package)
         settings = SETTINGS[self.package](module) if module else {}
-        return {name: one for name, one in settings.items() if type(one) not in _EMPTY or one}
+        return {name: one for name, one in settings.items() if one is not None}
 
 
-_EMPTY = (type(None), bool, int, str, list, dict)
 BUILT_ON = {"dspy": "litellm", "langchain_litellm": "litellm"}
 OBSERVING_DECORATORS = frozenset(
     {"ddtrace", "langfuse", "langsmith", "logfire", "mlflow", "opentelemetry", "opik", "weave"}
@@ -299,7 +309,11 @@ RULES: list[tuple[str, str, Rule]] = [
         Rule(leaves_out=rf"_repr|_\w+_memo|{_OBSERVERS}|config[.]callbacks|metadata[.]\w*versions"),
     ),
     ("langchain_core", "RunnableRetry", Rule(leaves_out=r"max_attempt_number|\w*exponential_jitter\w*")),
-    ("dspy", "BaseLM", _client(r"history|cache|_engine_(store|lock)|_warned.*|kwargs[.](api_key|timeout|\w+_retries)")),
+    (
+        "dspy",
+        "BaseLM",
+        _client(r"history|cache|_offline_route|_engine_(store|lock)|_warned.*|kwargs[.](api_key|timeout|\w+_retries)"),
+    ),
     ("dspy", "Module", Rule(leaves_out="history|callbacks|stage|traces|_compiled")),
     ("dspy", "Adapter", Rule(leaves_out="callbacks")),
     ("dspy", "Prediction", Rule(leaves_out="_lm_usage")),

@@ -25,9 +25,14 @@ const REFUSAL: &str = "an annotation cannot be evaluated without running your co
 fn is_forbidden(event: &Bound<'_, PyTuple>, is_first_call: &AtomicBool) -> PyResult<bool> {
     let (frame, kind) = (event.get_item(0)?, event.get_item(1)?.extract::<String>()?);
     let module = Raw::from(&frame.getattr("f_globals")?).entry("__name__").and_then(|name| access::string(&name));
-    let is_library = module.is_some_and(|module| known::is_library_module(event.py(), &module));
-    // An annotation that is a string is evaluated as a module.
     let name = frame.getattr("f_code")?.getattr("co_name")?;
+    // pydantic's helpers include named tuples, and tests such as `is_union` that are made without a module.
+    let is_helper = |module: &str| ["typing_inspection", "namedtuple_"].iter().any(|start| module.starts_with(start));
+    let is_library = match module {
+        Some(module) => known::is_library_module(event.py(), &module) || is_helper(&module),
+        None => name.extract::<&str>()?.starts_with("is_") && is_from_text(&frame)?,
+    };
+    // An annotation that is a string is evaluated as a module.
     let is_annotation = name.eq("__annotate__")? || name.eq("<module>")? && is_from_text(&frame)?;
     Ok(match &*kind {
         "call" => !is_first_call.swap(false, Ordering::Relaxed) && !is_library && !is_annotation,
