@@ -1,4 +1,4 @@
-"""The plain values that stand for a table, a column or a time value in a digest. docs/tagged-format.md specifies them."""
+"""The plain values that stand for a table, a column or a time value in a digest. See docs/tagged-format.md."""
 
 import re
 import sys
@@ -79,7 +79,7 @@ def _pyarrow(pyarrow: Any, value: Any) -> dict[str, Any]:
     kind = next(name for name in _ARROW_KINDS if isinstance(value, getattr(pyarrow, name)))
     table = pyarrow.table({"": value} if kind.endswith("Array") else value)
     fields = [[field.name, str(field.type), field.nullable, field.metadata or None] for field in table.schema]
-    if any("union<" in field[1] for field in fields):
+    if any("union<" in str(kind) for kind in table.schema.types):
         raise TypeError("it has a union, whose cells do not tell their type; cast that column")
     return {
         "kind": kind,

@@ -138,7 +138,7 @@ def dspy_program():
     dspy.configure(lm=model, adapter=dspy.JSONAdapter() if S.get("json") else None)
     program = dspy.Predict(dspy.Signature("answer -> grade", PROMPT))
     program.demos = [dspy.Example(answer=one, grade="4") for one in S.get("demos", ())]
-    return lambda answer: program(answer=answer).grade
+    return lambda answer: program(answer=answer)
 
 
 def pydantic_ai_agent():

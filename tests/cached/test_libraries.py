@@ -71,7 +71,6 @@ def url():
         server.shutdown()
 
 
-@pytest.mark.libraries
 @pytest.mark.parametrize("judge", JUDGES)
 def test_a_judge_pays_when_a_request_changes_and_only_then(tmp_path, url, judge):
     package, changes = JUDGES[judge]

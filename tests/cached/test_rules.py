@@ -287,6 +287,41 @@ case(
     options="depends_on=Path('d')",
 )
 case("dependency on a function", "def version(): return «1|2»", "version()", options="version=1, depends_on=[version]")
+case("precision of Decimal", "import decimal\ndecimal.getcontext().prec = «3|4»", "decimal.Decimal(1) / 3")
+case(
+    "how pandas prints",
+    "import pandas\nT = pandas.DataFrame({'a': ['x' * 99]})\npandas.set_option('display.max_colwidth', «20|30»)",
+    "str(T)",
+    needs="pandas",
+)
+case(
+    "package installed from a folder",
+    "import sys\nsys.path.insert(0, 'v')\nimport lib",
+    "lib.g()",
+    {
+        "v/lib.py": "def g(): return «1|2»",
+        "v/lib-1.dist-info/RECORD": "lib.py,«a|b»,",
+        "v/lib-1.dist-info/direct_url.json": "{}",
+    },
+)
+case(
+    "order of a class's members", "class C: «a = 1; b = 2|b = 2; a = 1»", "[name for name in vars(C) if len(name) == 1]"
+)
+case(
+    "case of singledispatch",
+    "import functools\n@functools.singledispatch\ndef h(x): pass\n@h.register\ndef _(x: str): return «1|2»",
+    "h(q)",
+)
+case("subclass that no code names", "class B: pass\nclass C(B): p = «1|2»", "B.__subclasses__()[0].p")
+case("module from sys.modules", "import sys, task", "sys.modules['task'].P", {"task.py": "P = «1|2»"})
+case(
+    "file in a cache that returns early",
+    "_C = {}\ndef h(n):\n if n in _C: return _C[n]\n _C[n] = open(n).read()\n return _C[n]",
+    "h('p.txt')",
+    P,
+)
+case("time zone", "import time", "time.localtime(0).tm_hour", {"$TZ": "«UTC0|JST-9»"})
+case("polars expression", "import polars\nE = polars.lit(«1|2»)", "polars.select(E).item()", needs="polars")
 STALE = list(CASES)
 
 case(
@@ -369,7 +404,12 @@ case(
     call="rows.map(lambda row: f(row), new_fingerprint='n')['b'][:]",
     needs="datasets",
 )
-HITS = [name for name in CASES if name not in STALE]
+case("numpy's functions", "from numpy import add, mean", "float(add(mean([1]), 1))", needs="numpy")
+case(
+    "the user's rate limiter",
+    "import time\nclass RateLimiter:\n def wait(self): self.last = time.time()\nlimiter = RateLimiter()",
+    "limiter.wait()",
+)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -400,6 +440,18 @@ def test_what_cannot_be_seen_is_refused_before_it_is_paid_for(tmp_path, setup, r
     source = f"{setup}\n@cached\ndef f():\n    paid()\n    return {result}\nf()"
     refused = run(tmp_path, {"app.py": source}, 0, CACHED)
     assert re.search(f"TypeError: .*{words}", refused.stderr) and "<paid>" not in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "getter",
+    [
+        "_c = None\ndef chat():\n global _c\n if _c is None: _c = list('a')\n return _c",
+        "import functools\n@functools.cache\ndef chat(): return []",
+    ],
+)
+def test_a_lazy_value_that_calls_change_never_makes_a_later_run_differ(tmp_path, getter):
+    files = {"app.py": f"{getter}\n@cached\ndef f(q): return chat().append(q) or len(chat())\nprint(f(1), f(2), f(3))"}
+    assert len({run(tmp_path, files, 0, prelude).stdout for prelude in (CACHED, CACHED, CACHED, PLAIN)}) == 1
 
 
 def test_a_result_that_names_the_projects_folder_stays_there(tmp_path):

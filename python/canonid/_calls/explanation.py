@@ -60,7 +60,7 @@ def against(call: Call, conditions: str) -> list[str]:
 
 
 def closest(call: Call) -> tuple[str, list[str]] | None:
-    """Of the recordings under a call's own key, the conditions of the one that fits best, and those that do not hold."""
+    """Of the recordings under a call's key, the conditions of the one that fits best, and those that do not hold."""
     return min(((one, against(call, one)) for one in call.recorded()), key=lambda pair: len(pair[1]), default=None)
 
 

@@ -6,16 +6,29 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from inspect import Parameter
 from typing import Any
 
 from . import explanation, parameters, samples
 from .errors import ReplayMiss, UnstableKeyWarning, UnstorableResult
 from .explanation import Explanation
+from .keys import libraries
 from .keys.code import Scope
 from .keys.fingerprint import Fingerprint, Options, innermost
 from .keys.guide import Guide
 from .keys.ownership import full_name, module_name
-from .native import MISSING, Call, Coverage, Encoded, Engine, Run, Signature, canonical_json, digest_of
+from .native import (
+    MISSING,
+    SEES_NATIVE_READS,
+    Call,
+    Coverage,
+    Encoded,
+    Engine,
+    Run,
+    Signature,
+    canonical_json,
+    digest_of,
+)
 from .reads import hooks, trace
 from .reads.conditions import Conditions, Unsteady
 from .results import stubs
@@ -24,6 +37,7 @@ from .version_1 import OldFingerprint
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 _LISTED_READS = 32
+_START_PROCESSES = frozenset({"ProcessPoolExecutor", "Process", "fork", "Parallel"})
 
 
 class Function:
@@ -70,7 +84,7 @@ class Function:
         """For the engine, at the first call and whenever something that the function reads has changed."""
         fingerprint = self._fingerprint(Fingerprint).build(named, finished, code)
         self._check_ignore(fingerprint)
-        self._check_processes(fingerprint)
+        self._check_reads_can_be_seen(fingerprint)
         conditions = Conditions(self._target, fingerprint, self._ignore, self.options.scope.version is not None)
         results = Results(fingerprint, getattr(self._inner, "__globals__", {}))
         return Coverage(self._members(fingerprint.entries), fingerprint.watch, results, conditions)
@@ -90,7 +104,7 @@ class Function:
     def _check_ignore(self, fingerprint: Fingerprint) -> None:
         scope, is_open = (
             self.options.scope,
-            any(one.ignored_parts and one.kind == 4 for one in self._parameters.values()),
+            any(one.ignored_parts and one.kind == Parameter.VAR_KEYWORD for one in self._parameters.values()),
         )
         if self._is_ignore_checked or is_open or scope.version is not None:
             return
@@ -107,14 +121,15 @@ class Function:
                     raise ValueError(problem + (hint or "; a file is given as a Path"))
         self._is_ignore_checked = True
 
-    def _check_processes(self, fingerprint: Fingerprint) -> None:
-        names = fingerprint.library_names | fingerprint.attributes
-        has_workers = not {"ProcessPoolExecutor", "Process", "fork", "Parallel"}.isdisjoint(names)
-        has_workers |= "Pool" in names and "multiprocessing" in fingerprint.packages | fingerprint.library_imports
-        if has_workers and fingerprint.may_read and not self._has_dependencies:
+    def _check_reads_can_be_seen(self, fingerprint: Fingerprint) -> None:
+        names, packages = fingerprint.library_names | fingerprint.attributes, fingerprint.used_packages
+        has_workers = bool(names & _START_PROCESSES) or ("Pool" in names and "multiprocessing" in packages)
+        has_native = not SEES_NATIVE_READS and bool(packages & libraries.NATIVE_READERS)
+        if (has_workers or has_native) and fingerprint.may_read and not self._has_dependencies:
+            where = "in other processes" if has_workers else "through a native library"
             raise TypeError(
-                f"cannot cache {self._name}: it may read files in other processes, where that cannot be seen; name them "
-                "with depends_on=[Path(...)], or pass depends_on=[] to ignore what those processes read"
+                f"cannot cache {self._name}: it may read files {where}, where that cannot be seen; name them with "
+                "depends_on=[Path(...)], or pass depends_on=[] to ignore what is read there"
             )
 
     @contextlib.contextmanager
@@ -128,8 +143,10 @@ class Function:
                 self._first_miss = call, closest and closest[1]
             hooks.install()
             trace.watch_native_libraries()
-            instances = (memo for one in (*call.keepers, *fingerprint.keepers) for memo in fingerprint.memos_in(one))
-            done = trace.Trace(fingerprint.code, fingerprint.cached, [*fingerprint.memos, *instances])
+            memos = [*fingerprint.memos]
+            for keeper in (*call.keepers, *fingerprint.keepers):
+                memos += fingerprint.loaders.of_attributes(keeper, Scope(self._ignore))
+            done = trace.Trace(fingerprint.code, fingerprint.cached, memos)
             try:
                 with done:
                     yield results
@@ -153,7 +170,10 @@ class Function:
             try:
                 self._check_unchanged(call, arguments, done)
                 observed = conditions.observed(call, reads, encoded)
-                call.settle("called", encoded, conditions.text(observed) if observed else conditions.declared_text)
+                rest = conditions.text(observed) if observed else conditions.declared_text
+                call.settle("called", encoded, rest)
+                for memo in done.filled():
+                    memo.on_change.append(functools.partial(call.forget, call.opening + rest))
             except Unsteady as problem:
                 unsteady = problem
                 call.settle("undigested", encoded)
@@ -205,7 +225,7 @@ class Function:
         bound, receivers = self.engine.bind(*arguments), []
         for name, value in list(bound.items()):
             parameter = self._parameters.get(name)
-            if name == "**" or (parameter and parameter.kind == 4):
+            if name == "**" or (parameter and parameter.kind == Parameter.VAR_KEYWORD):
                 bound[name] = {key: one for key, one in value.items() if key not in self._ignore}
             if name in self._ignore:
                 del bound[name]

@@ -94,9 +94,8 @@ class Store:
         """
         given = [ignore] if isinstance(ignore, str | os.PathLike) else list(ignore)
         names = _names(f"file:{os.fspath(one)}" if isinstance(one, os.PathLike) else one for one in given)
-        dependencies = (
-            None if depends_on is None else (*depends_on,) if type(depends_on) in (list, tuple) else (depends_on,)
-        )
+        listed = depends_on if isinstance(depends_on, list | tuple) else [depends_on]
+        dependencies = None if depends_on is None else tuple(listed)
 
         def prepare(target: Any) -> Function:
             prepared = Function(

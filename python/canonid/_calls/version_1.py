@@ -40,8 +40,7 @@ class OldFingerprint(Fingerprint):
 
     def servers(self) -> list[str]:
         """The variables that a client would read if the function makes one."""
-        used = self.packages | self.library_imports
-        return [variable for package, variable in _DEFAULT_SERVERS.items() if package in used]
+        return [variable for package, variable in _DEFAULT_SERVERS.items() if package in self.used_packages]
 
     def walk(self, value: object, place: Place) -> Digest:
         return self.watch.digest(self.guide, value, place.path, [], is_version_1=True)
@@ -95,7 +94,7 @@ class OldFingerprint(Fingerprint):
     def _may_be_looked_up(self, *_: Any) -> bool:
         return False
 
-    def _take_constructors(self) -> bool:
+    def _take_unnamed_classes(self) -> bool:
         return False
 
     def _take_settings(self) -> bool:

@@ -244,11 +244,17 @@ class Describer(ABC):
         wrapped = self._memoized(function, place) if is_memoizer else self.watch.item(vars(function), "__wrapped__")
         if wrapped is not MISSING:
             yield self.describe(wrapped, place.under(""))
+        if "dispatch" in vars(function) and (registry := vars(function).get("registry")):
+            self.declare(f"cases of {full_name(function)}", lambda: self.describe(registry, place.apart()))
         package = str(function.__globals__.get("__name__")).partition(".")[0]
         # What these hold besides is their cache or their log.
         is_plumbing = is_memoizer or package in sys.stdlib_module_names or package in libraries.OBSERVING_DECORATORS
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            if name in uses_of(function.__code__).assigned or is_credential(name):
+            if (
+                name in uses_of(function.__code__).assigned
+                or is_credential(name)
+                or (package, name) in libraries.RANDOM_CELLS
+            ):
                 continue
             value, inside = self.watch.attribute(cell, "cell_contents"), place.apart()._replace(path=place.path or name)
             if type(value) in (str, int, float, bool) or (type(value) is dict and _SETTINGS.search(name)):

@@ -10,21 +10,23 @@ import linecache
 import os
 import re
 import sys
+import time
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from ..introspect import SCALARS, annotations_of, class_attribute, class_dict, instance_dict, stored_attribute
+from ..introspect import SCALARS, annotations_of, class_attribute, class_dict, instance_dict
 from ..native import MISSING, Watch, digest_of, is_credential
 from ..reads import states
 from . import libraries, memos
 from .bytecode import Chain, Import, Uses, uses_of
 from .classes import CONSTRUCTORS, OwnClass
-from .code import LAZY_IMPORT, LRU_CACHE, Describer, Place, Scope
-from .guide import Guide, class_rule, lazy_attributes
-from .ownership import full_name, package_of, stored_name
+from .code import LAZY_IMPORT, Describer, Place, Scope
+from .guide import Guide, class_rule
+from .loaders import Loaders
+from .ownership import full_name, installed_source, package_of, stored_name
 from .source import code_digest
 
 
@@ -44,6 +46,7 @@ _READERS = re.compile(
     r"open|read_\w+|load(_\w+|txt)?|genfromtxt|from_(file|pretrained)|[ir]?glob|listdir|scandir|iterdir|walk|exists"
     r"|is_?(file|dir)|get_template|scan_\w+|connect|getline|imread|Popen|check_output|ParquetFile|memory_map"
 )
+_IN_LOCAL_TIME = frozenset({"localtime", "fromtimestamp", "astimezone", "mktime"})
 _SEEDING = re.compile(r"^[^#\n]*\b(random\.seed|seed_everything|set_seed)\([^)]", re.MULTILINE)
 
 
@@ -99,10 +102,12 @@ class Fingerprint(Describer):
         self.cached: set[int] = set()
         """The addresses of the functions under the cached functions that it may call."""
         self.memos: list[memos.Memo] = []
+        self.loaders = Loaders(guide, functools.partial(_of_loader, guide))
         self._labels: dict[tuple[int, object], tuple[str, object]] = {}
         self._label_counts: Counter[str] = Counter()
         self._jobs: deque[Callable[[], None]] = deque()
         self._holders: list[_Holder] = []
+        self._member_orders: list[list[str]] = []
         self._unmade: list[tuple[type, Scope]] = []
         self._reads_any_attribute = False
         self._packages_done: set[str] = set()
@@ -123,9 +128,13 @@ class Fingerprint(Describer):
             self._put("code in the arguments", self.describe(one, place._replace(is_given=True)))
         if followed := [one for one in self.reach(named, finished, place) if _holds_more_than_a_name(one)]:
             self.declare("decorators in the arguments", lambda: followed)
-        while self._jobs or self._take_members() or self._take_settings() or self._take_constructors():
+        while self._jobs or self._take_members() or self._take_settings() or self._take_unnamed_classes():
             while self._jobs:
                 self._jobs.popleft()()
+        if self._reads_any_attribute:
+            self.declare("order of members", lambda: self._member_orders)
+        if not _IN_LOCAL_TIME.isdisjoint(self.library_names | self.attributes):
+            self.declare("time zone", lambda: [self.watch.attribute(time, "tzname"), time.timezone])
         self._refuse_seeded_chance()
         return self
 
@@ -136,6 +145,10 @@ class Fingerprint(Describer):
     def code(self) -> frozenset[CodeType]:
         """All that was reached, with the lambdas and functions inside it."""
         return frozenset(inner for uses in self.uses.values() for inner in uses.code)
+
+    @property
+    def used_packages(self) -> set[str]:
+        return self.packages | {name.partition(".")[0] for name in self.library_imports}
 
     @property
     def may_read(self) -> bool:
@@ -216,7 +229,7 @@ class Fingerprint(Describer):
         self.namespaces[id(namespace)] = namespace
         for name, is_keyed in memos.fills(code).items():
             if not name.startswith(".") and name not in scope.ignore:
-                self._note_variable_memo(function, cells.get(name, namespace), name, is_keyed, scope)
+                self.memos.append(self.loaders.of_variable(function, cells.get(name, namespace), name, is_keyed, scope))
         for chain in sorted(uses.cells):
             value = self._given(cells[chain[0]], chain[0], self.watch.attribute(cells[chain[0]], "cell_contents"))
             if chain[0] != "__class__":
@@ -256,32 +269,15 @@ class Fingerprint(Describer):
         self.watch.call(memo.version)
         return memo.given()
 
-    def _note_variable_memo(self, loader: FunctionType, holder: Any, name: str, is_keyed: bool, scope: Scope) -> None:
-        read = functools.partial(_variable_in, holder, name)
-        sources = functools.partial(_sources, loader, self.guide, scope._replace(ignore=scope.ignore | {name}))
-        memo = functools.partial(memos.Memo, read, is_keyed, loader.__code__, _walker(self.guide), sources)
-        self.memos.append(memos.memo(holder, name, memo))
-
     def note_memoizer(self, wrapper: Any, function: Any, place: Place) -> None:
         loader = innermost(function) if callable(function) else None
-        is_followed = type(loader) is FunctionType and self.ownership.has_function(loader) and loader is not self._root
-        if not is_followed or place.scope.version is not None or not self._label(wrapper, "memo", "")[1]:
+        if type(loader) is not FunctionType or not self.ownership.has_function(loader) or loader is self._root:
             return
-        memo = memos.memo(wrapper, "", functools.partial(_memo_of, wrapper, loader, self.guide, place.scope))
-        self.memos.append(memo)
-        self.watch.call(memo.version)
-        if given := memo.given():
-            self.declare(f"cache of {full_name(loader)}", lambda: self.describe(list(given.values()), place.apart()))
-
-    def memos_in(self, instance: object) -> list[memos.Memo]:
-        """For the attributes that an instance fills in on first use."""
-        lazy, found = lazy_attributes(type(instance)), []
-        for name, (method, is_keyed) in lazy.items():
-            sources = functools.partial(_sources, method, self.guide, self._scope, instance, list(lazy))
-            read = functools.partial(stored_attribute, instance, name)
-            memo = functools.partial(memos.Memo, read, is_keyed, method.__code__, _walker(self.guide), sources)
-            found.append(memos.memo(instance, name, memo))
-        return found
+        if place.scope.version is None and self._label(wrapper, "memo", "")[1]:
+            self.memos.append(memo := self.loaders.of_memoizer(wrapper, loader, place.scope))
+            self.watch.call(memo.version)
+            if given := list(memo.given().values()):
+                self.declare(f"cache of {full_name(loader)}", lambda: self.describe(given, place.apart()))
 
     def note_chance(self, source: object, place: Place) -> None:
         if type(source).__name__ in ("Random", "RandomState") and package_of(type(source)) in ("random", "numpy"):
@@ -310,7 +306,8 @@ class Fingerprint(Describer):
         name = str(namespace.get("__name__", "")).replace("__mp_main__", "__main__")
         label, _ = self._label(namespace, None, name)
         chains = set(uses.globals)
-        if any(chain[0] in _WHOLE_MODULE and chain[0] not in namespace for chain in chains):
+        is_open = any(chain[0] in _WHOLE_MODULE and chain[0] not in namespace for chain in chains)
+        if is_open or {("sys", "modules"), ("__name__",)} <= chains:
             self.open_namespaces[name] = namespace
             chains.update((key,) for key, value in self.watch.entries(namespace) if _may_be_named(key, value))
         for chain in sorted(chains):
@@ -366,7 +363,8 @@ class Fingerprint(Describer):
 
     def _library_setting(self, module: ModuleType, names: list[str], place: Place) -> None:
         """Covers what is read from a library's module, such as `sys.argv`, or a function that the user put there."""
-        label, value = str(vars(module).get("__name__")), module
+        label = str(vars(module).get("__name__"))
+        value: Any = module
         for name in names:
             if not issubclass(type(value), ModuleType):
                 break
@@ -391,9 +389,9 @@ class Fingerprint(Describer):
 
     def _take_settings(self) -> bool:
         """Covers the settings of the libraries that are used. Returns whether there were any new ones."""
-        used = self.packages | {name.partition(".")[0] for name in self.library_imports}
+        used = self.used_packages
         used |= {libraries.BUILT_ON[package] for package in used & libraries.BUILT_ON.keys()}
-        fresh = sorted(used & libraries.SETTINGS.keys() - self._packages_done)
+        fresh = sorted(used - self._packages_done)
         self._packages_done.update(fresh)
         for package in fresh:
             if self._scope.version is None and not self.is_ignored(self._scope, package):
@@ -401,6 +399,10 @@ class Fingerprint(Describer):
         return bool(fresh)
 
     def _settings(self, package: str) -> None:
+        if source := installed_source(package):
+            self.declare(f"installed source of {package}", lambda: source)
+        if package not in libraries.SETTINGS:
+            return
         settings, label = libraries.Settings(package), f"settings of {package}"
         self.walk(settings, Place(package, self._scope, {}))
         # A library that the function imports has only its defaults before the call.
@@ -451,13 +453,19 @@ class Fingerprint(Describer):
         self._put(label, own.shape(Place(own.cls.__name__, scope, {})))
         if scope.version is None:
             for base in own.bases:
+                self._member_orders.append([name for name in own.members(base) if not name.startswith("_")])
                 base_label = label if base is own.cls else f"{label}:{base.__name__}"
                 self._holders.append(
                     _Holder(base_label, base.__name__, own.members(base), scope, own.is_implicit, own.is_read_by_name)
                 )
 
-    def _take_constructors(self) -> bool:
-        """Code can make an instance of a class that it does not name. Returns whether that adds any constructor."""
+    def _take_unnamed_classes(self) -> bool:
+        """Code can find and make classes that it does not name. Returns whether there are any new ones."""
+        for cls in list(self.classes.values()) if "__subclasses__" in self.attributes else ():
+            if self._label(cls, "subclasses", "")[1]:
+                self.watch.call(functools.partial(_subclass_addresses, cls))
+                subclasses = [self.own_class(one, self._scope, is_value=True) for one in type.__subclasses__(cls)]
+                self._put(f"subclasses of {full_name(cls)}", subclasses)
         builtins_used = {chain[0] for uses in self.uses.values() for chain in uses.globals}
         if "type" in builtins_used or "__class__" in self.attributes or {"replace", "evolve"} & self.library_names:
             for cls, scope in self._unmade:
@@ -503,6 +511,14 @@ class Fingerprint(Describer):
         return is_in_template or holder.is_read_by_name(name, member)
 
 
+def _of_loader(guide: Guide, loader: FunctionType, scope: Scope) -> Fingerprint:
+    return Fingerprint(loader, guide, Options(scope)).build()
+
+
+def _subclass_addresses(cls: type) -> str:
+    return str(list(map(id, type.__subclasses__(cls))))
+
+
 def _add(digests: dict[str, str], label: str, description: object) -> None:
     digest, earlier = digest_of(description), digests.get(label)
     digests[label] = digest if earlier in (None, digest) else digest_of(earlier, digest)
@@ -522,39 +538,6 @@ def _answer_of(function: Callable[[], object], guide: Guide, name: str) -> str:
     if found.code:
         raise TypeError(f"{name} must return data, not code")
     return f"{found.hex}{found.order}"
-
-
-def _variable_in(holder: Any, name: str) -> Any:
-    return holder.get(name, MISSING) if type(holder) is dict else Watch().attribute(holder, "cell_contents")
-
-
-def _walker(guide: Guide) -> Callable[[Watch, object], object]:
-    return lambda watch, value: watch.digest(guide, value, "", [])
-
-
-def _sources(loader: Any, guide: Guide, scope: Scope, instance: object = None, lazy: Iterable[str] = ()) -> list[Watch]:
-    """Tells whether a loader would still make the same."""
-    try:
-        watch = Fingerprint(loader, guide, Options(scope)).build().watch
-        watch.digest(guide, instance, "self", [*lazy, *Place("self", scope, {}).ignored_parts()])
-    except (TypeError, ValueError):  # The call's own key has refused whatever counts.
-        return []
-    return [watch]
-
-
-def _memo_of(wrapper: Any, loader: FunctionType, guide: Guide, scope: Scope) -> memos.Memo:
-    """The entries of a pure function follow from its arguments. Those of a loader, or of a lone getter, do not."""
-    is_lru, cache = type(wrapper) is LRU_CACHE, vars(wrapper).get("cache")
-    is_loader = is_lru or isinstance(cache, Mapping)
-    if is_loader and inspect.signature(loader).parameters:
-        reached = Fingerprint(loader, guide, Options(scope)).build()
-        is_loader = reached.may_read or any(uses.variables for uses in reached.uses.values())
-    entries = functools.partial(memos.lru_entries, wrapper) if is_lru else functools.partial(dict, cache)
-    read = entries if is_loader else dict
-    uses = (lambda: wrapper.cache_info().hits) if is_lru else None
-    return memos.Memo(
-        read, True, loader.__code__, _walker(guide), functools.partial(_sources, loader, guide, scope), uses
-    )
 
 
 def _may_be_named(name: str, value: object) -> bool:

@@ -1,5 +1,6 @@
 """The answers that the walker needs from Python: each class's rule, whose code is whose, and how to word a refusal."""
 
+import copyreg
 import functools
 import re
 import weakref
@@ -16,6 +17,7 @@ from .bytecode import uses_of
 from .ownership import Ownership, full_name, module_name, package_of
 
 _ANYONES = Ownership("")
+_OWN_LIMITER = re.compile(r"\w*(RateLimiter|Throttler?|TokenBucket)")
 _RULES: "weakref.WeakKeyDictionary[type, ClassRule]" = weakref.WeakKeyDictionary()
 
 
@@ -48,6 +50,7 @@ def _class_rule(cls: type) -> ClassRule:
     own = [base for base in cls.__mro__ if _ANYONES.has_class(base)]
     others = [base for base in cls.__mro__ if base not in own]
     rows = [rule for base in others for rule in _rows(base)]
+    rows += [libraries.INERT for base in own if _OWN_LIMITER.fullmatch(base.__name__)]
     # A library's cached property follows from the rest of its object.
     derived = [
         name for base in others for name, one in vars(base).items() if isinstance(one, functools.cached_property)
@@ -127,7 +130,8 @@ class Guide:
     def serialized(self, value: Any) -> Any:
         """What the object's library would pickle. It is walked as any other value, and only its hash is kept."""
         try:
-            parts = value.__reduce_ex__(4)
+            registered = copyreg.dispatch_table.get(type(value))
+            parts = registered(value) if registered else value.__reduce_ex__(4)
         except Exception:
             raise Hidden("whose state Python cannot see") from None
         # The fourth and fifth are iterators.
@@ -148,5 +152,5 @@ class Guide:
             f"ignore=[{spelling!r}]; if it does, pass that and say what identifies it with depends_on=, "
             "or give its class a rule with canonid.register"
         )
-        error.path = path  # type: ignore[attr-defined]
+        vars(error)["path"] = path
         return error

@@ -49,7 +49,7 @@ def _client(more: str, view: Callable[[Any], Any] | None = None) -> Rule:
 
 def _generator(generator: Any) -> None:
     """The shared generators are sources of chance, as the clock is. One with a seed of its own is a hidden state."""
-    shared = (random._inst, getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None))  # type: ignore[attr-defined]
+    shared = (random._inst, getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None))
     if not isinstance(generator, random.SystemRandom) and not any(generator is one for one in shared):
         raise Hidden("which each draw changes, and a hit would not (pass a seed, and make it inside the function)")
 
@@ -138,7 +138,7 @@ def _openai_module_client(_: object) -> dict[str, Any]:
     return {name: states.setting(name, os.environ.get(name)) for name in ("OPENAI_BASE_URL", *names)}
 
 
-def _litellm_router(router: Any) -> list[object]:
+def _litellm_router(router: Any) -> object:
     asked = re.compile(_TRANSPORT).fullmatch
     models = [
         [one["model_name"], {name: value for name, value in one["litellm_params"].items() if not asked(name)}]
@@ -190,10 +190,24 @@ def _dspy_settings(module: Any) -> dict[str, Any]:
     return {name: value for name, value in module.settings.config.items() if not _is_dspy_plumbing(name)}
 
 
+def _changed(now: object, usual: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(now, name) for name in names if getattr(now, name) != getattr(usual, name)}
+
+
+def _pandas_settings(module: Any) -> dict[str, Any]:
+    """How a frame is printed into a prompt."""
+    options = module._config.config
+    now = options._global_config["display"]
+    names = ("max_rows", "max_colwidth", "precision", "float_format")
+    return {name: [now[name]] for name in names if now[name] != options._registered_options[f"display.{name}"].defval}
+
+
 SETTINGS: dict[str, Callable[[Any], dict[str, Any]]] = {
     "openai": _openai_settings,
     "litellm": _litellm_settings,
     "dspy": _dspy_settings,
+    "decimal": lambda module: _changed(module.getcontext(), module.Context(28, "ROUND_HALF_EVEN"), "prec", "rounding"),
+    "pandas": _pandas_settings,
 }
 """The settings that a package keeps in its module. They count once a function uses anything of the package."""
 
@@ -211,6 +225,8 @@ BUILT_ON = {"dspy": "litellm", "langchain_litellm": "litellm"}
 OBSERVING_DECORATORS = frozenset(
     {"ddtrace", "langfuse", "langsmith", "logfire", "mlflow", "opentelemetry", "opik", "weave"}
 )
+RANDOM_CELLS = frozenset({("instructor", "cache_scope")})
+NATIVE_READERS = frozenset({"cv2", "duckdb", "faiss", "h5py", "lxml", "pandas", "polars", "pyarrow", "tokenizers"})
 TEMPLATE_ENGINES = frozenset({"chevron", "django", "jinja2", "langchain_core", "liquid", "mako"})
 
 _SDKS = "openai anthropic groq cerebras together"
@@ -259,6 +275,7 @@ RULES: list[tuple[str, str, Rule]] = [
     ),
     ("regex", "Pattern", Rule(reduce=lambda pattern: [pattern.pattern, pattern.flags])),
     ("sklearn", "BaseEstimator", Rule(leaves_out=r"_stop_words_id|n_jobs|verbose|(cv_results_[.])?\w+_time_?")),
+    ("polars", "Expr|LazyFrame", Rule(reduce=lambda plan: plan.__getstate__(), is_private=True)),
     ("torch", "Tensor", Rule(reduce=_tensor)),
     ("tiktoken", "Encoding", Rule(reduce=lambda encoding: encoding.__getstate__(), is_private=True)),
     ("datasets", "LazyDict", Rule(reduce=dict)),
@@ -319,7 +336,11 @@ RULES: list[tuple[str, str, Rule]] = [
     ("dspy", "Prediction", Rule(leaves_out="_lm_usage")),
     ("canonid", "Settings", Rule(reduce=Settings.given)),
     ("dspy", "Settings", Rule(reduce=lambda _: _dspy_settings(sys.modules["dspy"]), is_private=True)),
-    ("pydantic_ai", "Model|Provider", _client("_own_http_client|_http_client_factory|_settings[.]timeout")),
+    (
+        "pydantic_ai",
+        "Model|Provider",
+        _client("last_model_request_parameters|_own_http_client|_http_client_factory|_settings[.]timeout"),
+    ),
     (
         "pydantic_ai",
         "Agent",

@@ -9,6 +9,7 @@ import ast
 import contextlib
 import functools
 import gc
+from collections import deque
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -21,6 +22,7 @@ _ALONE = object()
 """The key of the one entry in a place that is no dict."""
 _COLLECTORS = frozenset({"list", "dict", "set", "deque", "Counter", "defaultdict", "OrderedDict"})
 _MOST_MEMOS = 4096
+_MOST_MAKERS = 256
 _MEMOS: dict[tuple[int, str], "Memo"] = {}
 
 
@@ -33,28 +35,40 @@ def fills(code: CodeType) -> dict[str, bool]:
     if (function := definition(code)) is None:
         return {}
     parameters = {one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)} - {"self"}
+    tested = {place for node in ast.walk(function) for place in _tested(node)}
     found = {}
-    for node in ast.walk(function):
-        if isinstance(node, ast.If):
-            tested, statements = _tested(node.test), [inner for one in node.body for inner in ast.walk(one)]
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BoolOp):
-            tested, statements = ast.unparse(node.value.values[0]), [node]
-        else:
-            continue
-        for store in (one for one in statements if isinstance(one, ast.Assign) and not _starts_empty(one.value)):
-            for target in (one for one in store.targets if ast.unparse(one) == tested):
-                is_keyed = isinstance(target, ast.Subscript)
-                key = {one.id for one in ast.walk(target) if isinstance(one, ast.Name)}
-                name = ast.unparse(target.value if isinstance(target, ast.Subscript) else target)
-                name = name.removeprefix("self") if name.startswith("self.") else name
-                is_outer = name not in code.co_varnames and name.removeprefix(".").isidentifier()
-                if is_outer and parameters <= key and f"len({name})" not in ast.unparse(store.value):
-                    found[name] = is_keyed
+    for store in (one for one in ast.walk(function) if isinstance(one, ast.Assign) and not _starts_empty(one.value)):
+        for target in (one for one in store.targets if ast.unparse(one) in tested):
+            key = {one.id for one in ast.walk(target) if isinstance(one, ast.Name)}
+            name = ast.unparse(target.value if isinstance(target, ast.Subscript) else target)
+            is_fresh = f"len({name})" not in ast.unparse(store.value) and _is_stored_once(function, target)
+            name = name.removeprefix("self") if name.startswith("self.") else name
+            if (
+                name not in code.co_varnames
+                and name.removeprefix(".").isidentifier()
+                and parameters <= key
+                and is_fresh
+            ):
+                found[name] = isinstance(target, ast.Subscript)
     return found
 
 
-def _tested(test: ast.expr) -> str | None:
-    """The place that a condition finds empty."""
+def _tested(node: ast.AST) -> list[str]:
+    """The places that a statement fills in only where it finds them empty."""
+    match node:
+        case ast.Assign(value=ast.BoolOp(ast.Or(), [place, *_])):
+            return [ast.unparse(place)]
+        case ast.Try([ast.Return(ast.Subscript() as place)], [ast.ExceptHandler(ast.Name("KeyError"))]):
+            return [ast.unparse(place)]
+        case ast.If(ast.Compare(_, [ast.In() | ast.IsNot()]), [ast.Return(ast.expr() as place)]):
+            return [ast.unparse(place)]
+        case ast.If(test, body):
+            stores = (one for statement in body for one in ast.walk(statement) if isinstance(one, ast.Assign))
+            return [place for one in stores for place in map(ast.unparse, one.targets) if place == _found_empty(test)]
+    return []
+
+
+def _found_empty(test: ast.expr) -> str | None:
     match test:
         case ast.UnaryOp(ast.Not(), ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(name))])):
             return f"{ast.unparse(owner)}.{name}"
@@ -63,6 +77,18 @@ def _tested(test: ast.expr) -> str | None:
         case ast.Compare(key, [ast.NotIn()], [place]):
             return ast.unparse(ast.Subscript(place, key))
     return None
+
+
+def _is_stored_once(function: ast.AST, target: ast.expr) -> bool:
+    return not any(
+        isinstance(one, ast.AugAssign) and ast.unparse(one.target) == ast.unparse(target) for one in ast.walk(function)
+    )
+
+
+def only_starts_a_collection(code: CodeType) -> bool:
+    function = definition(code)
+    returned = [one.value for one in ast.walk(function) if isinstance(one, ast.Return)] if function else []
+    return any(one and not isinstance(one, ast.Constant) and _starts_empty(one) for one in returned[-1:])
 
 
 def _starts_empty(value: ast.expr) -> bool:
@@ -89,14 +115,19 @@ class Memo:
         read: Callable[[], Any],
         is_keyed: bool,
         code: CodeType,
-        watch_value: Callable[[Watch, object], object],
+        guide: object,
         watch_sources: Callable[[], list[Watch]],
-        count_uses: Callable[[], int] | None = None,
     ) -> None:
-        self._read, self._is_keyed, self._watch_value, self._watch_sources = read, is_keyed, watch_value, watch_sources
-        self.code, self.count_uses = code, count_uses
+        """`watch_sources` gives watches that tell whether `code` would still make the same."""
+        self._read, self._is_keyed, self._guide, self._watch_sources = read, is_keyed, guide, watch_sources
+        self.code = code
+        self.count_uses: Callable[[], int] | None = None
+        """How often an entry has been given again, where the place can tell."""
         self.reads: dict[Any, Any] = {}
         """What `code` has read during cached calls."""
+        self.on_change: deque[Callable[[], None]] = deque(maxlen=_MOST_MAKERS)
+        """Drops each recording whose call made an entry, should a later call show that entries hold state."""
+        self.may_be_made = True
         self._made: dict[Any, tuple[Any, Watch]] = {}
         self._given: set[Any] = set()
         self._sources: list[Watch] | None = None
@@ -153,8 +184,10 @@ class Memo:
             for key, (value, watch) in list(self._made.items()):
                 if not (is_current and entries.get(key, MISSING) is value and watch.holds()):
                     del self._made[key]
+                    while self.on_change and self._calls and is_current and entries.get(key) is value:
+                        self.on_change.pop()()
                     self._given |= {key} & entries.keys()
-            for key in entries.keys() - self._made.keys() - self._given if self._calls else ():
+            for key in entries.keys() - self._made.keys() - self._given if self._calls and self.may_be_made else ():
                 self._made[key] = entries[key], self._watching(entries[key])
                 self._sources = self._watch_sources() if self._sources is None else self._sources
         finally:
@@ -165,8 +198,8 @@ class Memo:
         watch = Watch()
         if type(value) not in SCALARS:
             with contextlib.suppress(TypeError, ValueError):  # Then only its identity is known.
-                self._watch_value(Watch(), value)  # A rule's first look may fill the library's own caches.
-                self._watch_value(watch, value)
+                Watch().digest(self._guide, value, "", [])  # A rule's first look may fill the library's own caches.
+                watch.digest(self._guide, value, "", [])
         return watch
 
 

@@ -8,6 +8,7 @@ import os
 import pathlib
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from types import FunctionType
 from typing import Any
@@ -81,9 +82,37 @@ def is_library_path(path: str) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _installed_in(folder: str) -> frozenset[str]:
     """The top-level names that `pip install --target` has put in a folder, which may also hold the user's code."""
-    records = pathlib.Path(folder).glob("*.dist-info/RECORD") if folder in map(os.path.realpath, sys.path) else ()
-    lines = (line for record in records for line in record.read_text("utf-8", "replace").splitlines())
-    return frozenset(line.partition(",")[0].partition("/")[0] for line in lines)
+    is_searched = folder in map(os.path.realpath, sys.path)
+    records = pathlib.Path(folder).glob("*.dist-info/RECORD") if is_searched else ()
+    return frozenset(_top_of(line) for record in records for line in _lines_of(record))
+
+
+def installed_source(package: str) -> list[str]:
+    """The hashes of a package's files, if it was installed from a folder or a repository.
+
+    Such a package is likely the user's, and changes without a new name.
+    """
+    lines = (line for folder in sys.path for line in _installed_directly(folder).get(package, ()))
+    return [] if package == "canonid" else sorted(lines)
+
+
+@functools.lru_cache(maxsize=1024)
+def _installed_directly(folder: str) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for note in pathlib.Path(folder).glob("*.dist-info/direct_url.json"):
+        # conda builds every package from a folder.
+        for line in _lines_of(note.with_name("RECORD")) if _lines_of(note.with_name("INSTALLER")) != ["conda"] else ():
+            if not line.partition(",")[0].endswith((".pyc", ".so", ".pyd")):
+                found[_top_of(line).removesuffix(".py")].append(line)
+    return dict(found)
+
+
+def _lines_of(file: pathlib.Path) -> list[str]:
+    return file.read_text("utf-8", "replace").splitlines() if file.is_file() else []
+
+
+def _top_of(record: str) -> str:
+    return record.partition(",")[0].partition("/")[0]
 
 
 class Ownership:

@@ -64,7 +64,7 @@ class Conditions:
     def reads_of(self, call: Call, done: Trace) -> dict[Read, Seen]:
         """What counts of all that a call has read, or been given by loaders. The calls around it are told."""
         kept = done.kept()
-        for package in self.fingerprint.packages & trace.KEPT_BY_LIBRARY.keys():
+        for package in self.fingerprint.used_packages & trace.KEPT_BY_LIBRARY.keys():
             kept = trace.KEPT_BY_LIBRARY[package].copy() | kept
         for keeper in (*call.keepers, *self.fingerprint.keepers):
             for path in loaded(keeper) if (loaded := class_rule(type(keeper)).loaded) else ():
@@ -204,7 +204,9 @@ class Conditions:
     def _imported_by_name(self) -> Iterator[tuple[Read, Seen]]:
         """Code that imports by a computed name may use any of the user's modules that the key does not cover."""
         names = self.fingerprint.library_names
-        if "import_module" in names or any(("__import__",) in uses.globals for uses in self.fingerprint.uses.values()):
+        if {"import_module", "modules"} & names or any(
+            ("__import__",) in uses.globals for uses in self.fingerprint.uses.values()
+        ):
             for namespace in filter(None, map(instance_dict, list(sys.modules.values()))):
                 is_new = id(namespace) not in self.fingerprint.namespaces and namespace.get("__name__") != "__main__"
                 if (

@@ -45,9 +45,10 @@ def _observer(observe: Callable[..., None]) -> Callable[..., None]:
     return observer
 
 
-def _name(path: Any) -> str | None:
-    name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
-    return None if not name or "\0" in name else name
+def _name(path: Any) -> str:
+    """Empty for a descriptor, and for what can be no file's name."""
+    name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
+    return "" if "\0" in name else name
 
 
 def _note(origin: Origin, kind: str, name: str, state: Any) -> None:
@@ -106,7 +107,7 @@ def _rename(origin: Origin, source: Any, target: Any, *_: Any) -> None:
 
 @_observer
 def _connect(origin: Origin, database: Any) -> None:
-    name = (_name(database) or "").removeprefix("file:").partition("?")[0]
+    name = _name(database).removeprefix("file:").partition("?")[0]
     if name not in ("", ":memory:"):
         trace.note_open(
             name, os.O_RDWR | os.O_CREAT, native.stamp(name), not origin.library, trace.concerned(origin.own), origin
@@ -116,9 +117,9 @@ def _connect(origin: Origin, database: Any) -> None:
 @_observer
 def _start_program(origin: Origin, arguments: Any, folder: Any = None) -> None:
     """Another program is taken to read, or else to write, each file that its command line names."""
-    given = [_name(one) or "" for one in (arguments if isinstance(arguments, list | tuple) else [arguments])]
+    given = [_name(one) for one in (arguments if isinstance(arguments, list | tuple) else [arguments])]
     for word in {word.rpartition("=")[2].strip("<>") for one in given for word in (one, *_words(one))} - {""}:
-        name = os.path.join(_name(folder) or "", word)
+        name = os.path.join(_name(folder), word)
         if not os.path.isdir(name):
             trace.note(("file", name), Seen(os.path.abspath(name), native.stamp(name), False, True), origin)
 

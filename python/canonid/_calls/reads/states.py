@@ -1,4 +1,4 @@
-"""The present state of each thing that a call can read, as a hash. A watch that is passed in notes how to tell a change."""
+"""The present state of each thing that a call can read, as a hash. The given watch will tell when it changes."""
 
 import os
 import re

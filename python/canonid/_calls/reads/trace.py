@@ -1,5 +1,6 @@
 """The calls in flight, and which of them a read belongs to."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -82,6 +83,9 @@ class Trace:
         used = (memo for memo, _, uses in self._memos if memo.count_uses is None or memo.count_uses() != uses)
         return {read: seen for memo in used for read, seen in list(memo.reads.items()) if read not in self.reads}
 
+    def filled(self) -> list[Memo]:
+        return [memo for memo, size, _ in self._memos if len(memo) > size]
+
     def __enter__(self) -> "Trace":
         _take_native_reads()
         self._token = _CURRENT.set(self)
@@ -89,7 +93,7 @@ class Trace:
         native.set_tracing(True)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         _take_native_reads()
         if self in IN_FLIGHT:
             IN_FLIGHT.remove(self)
@@ -98,10 +102,9 @@ class Trace:
             native.set_tracing(True)
         for memo, _, _ in self._memos:
             memo.close()
-        try:  # noqa: SIM105
+        # A coroutine that is collected unfinished is closed in some other context.
+        with contextlib.suppress(ValueError):
             _CURRENT.reset(self._token)
-        except ValueError:  # A coroutine that is collected unfinished is closed in some other context.
-            pass
 
 
 IN_FLIGHT: list[Trace] = []
@@ -187,7 +190,7 @@ def note_open(path: str, flags: int, stamp: Any, is_direct: bool, traces: list[T
 
 def watch_native_libraries() -> None:
     if native.SEES_NATIVE_READS:
-        native.watch_libraries(sys.modules["canonid._native"].__file__)
+        native.watch_libraries(str(sys.modules["canonid._native"].__file__))
 
 
 def _take_native_reads() -> None:

@@ -102,6 +102,9 @@ def take_apart(value: Any) -> tuple[Any, ...] | None:
             raise TypeError(f"it holds a numpy array of {value.dtype.name}; convert it with tolist()")
         shape = list(value.shape) if cls is numpy.ndarray else None
         return ("numpy", _text(value.tobytes()), value.dtype.str, shape)
+    if (cls.__module__, cls.__name__) == ("dspy.primitives.prediction", "Prediction"):
+        completions = value.completions and dict(value.completions.items())
+        return ("Prediction", dict(value.items()), completions or None, value.get_lm_usage())
     if cls.__module__ in _URL_MODULES and cls.__name__.endswith("Url"):
         return ("Url", str(value), _URL_MODULES[cls.__module__], cls.__name__)
     if cls.__module__ in _URL_MODULES and cls.__name__ == "TzInfo":
@@ -116,6 +119,12 @@ def build(tag: str, content: Any, rest: list[Any]) -> Any:
         return array[0] if shape is None else array.reshape(shape)
     if tag == "numpy objects":
         return _loaded("numpy").fromiter(content, object, len(content)).reshape(rest[0])
+    if tag == "Prediction":
+        module = _loaded("dspy.primitives.prediction")
+        prediction = module.Prediction.from_completions(rest[0]) if rest[0] else module.Prediction()
+        prediction._store = content
+        prediction.set_lm_usage(rest[1])
+        return prediction
     if tag == "Url" and rest[0] in _URL_MODULES.values() and rest[1].endswith("Url"):
         return vars(_loaded(rest[0]))[rest[1]](content)
     if tag == "TzInfo":

@@ -1,4 +1,4 @@
-"""Frames, series and time values of pandas, Polars and PyArrow as results. Subclasses from elsewhere are not among them."""
+"""Frames, series and time values of pandas, Polars and PyArrow as results."""
 
 import base64
 import importlib

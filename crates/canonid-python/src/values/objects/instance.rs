@@ -59,6 +59,8 @@ impl<'py> Out<'_, 'py> {
     pub fn meet(&mut self, plan: &Plan, class: &Class<'py>, object: &Object<'py>) {
         match plan.reader {
             Some((Reader::Function, _)) => self.walker.meet(object),
+            // The library's settings decide how a table is printed.
+            Some((Reader::Table, _)) => self.walker.meet(&class.0),
             _ if !plan.is_library => self.walker.meet(&class.0),
             _ => {}
         }
