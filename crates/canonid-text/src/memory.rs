@@ -1,0 +1,107 @@
+//! What needs the processor's or the system's help: fetching ahead, huge pages, and how much memory is free.
+#![allow(unsafe_code)]
+
+use std::{
+    fs,
+    path::Path,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering},
+};
+
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::{Error, Result};
+
+/// Starts loading an item into the cache.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(crate) fn prefetch<T>(items: &[T], index: usize) {
+    // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
+    }
+}
+
+/// Zeroed numbers for threads to update at random, on huge pages where the system has them.
+pub(crate) struct Cells(MmapRaw);
+
+impl Cells {
+    pub fn new(count: usize, budget: &Budget) -> Result<Self> {
+        let bytes = count * size_of::<AtomicU32>();
+        budget.take(bytes)?;
+        let map = MmapMut::map_anon(bytes).map_err(|_| budget.refusal(0))?;
+        // Only a hint: small pages work too.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Self(map.into()))
+    }
+}
+
+impl std::ops::Deref for Cells {
+    type Target = [AtomicU32];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU32] {
+        // SAFETY: the map is page-aligned, zeroed, writable and ours alone, and is only reached through these atomics.
+        unsafe { std::slice::from_raw_parts(self.0.as_mut_ptr().cast(), self.0.len() / size_of::<AtomicU32>()) }
+    }
+}
+
+/// Counts large allocations before they are made. Linux grants any, and kills the process later.
+pub(crate) struct Budget {
+    free: u64,
+    taken: AtomicU64,
+}
+
+impl Budget {
+    pub fn new(free: Option<u64>) -> Self {
+        // The rest is for readers, writers and each thread's buffers.
+        let free = free.or_else(|| Some(free_memory()? / 10 * 8)).unwrap_or(u64::MAX);
+        Self { free, taken: AtomicU64::new(0) }
+    }
+
+    /// Refuses unless this much more could be taken.
+    pub fn check(&self, bytes: usize) -> Result<()> {
+        if self.taken.load(Ordering::Relaxed) + bytes as u64 > self.free { Err(self.refusal(bytes)) } else { Ok(()) }
+    }
+
+    pub fn take(&self, bytes: usize) -> Result<()> {
+        self.taken.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.check(0)
+    }
+
+    pub fn give_back(&self, bytes: usize) {
+        self.taken.fetch_sub(bytes as u64, Ordering::Relaxed);
+    }
+
+    fn refusal(&self, more: usize) -> Error {
+        Error::Memory { needed: self.taken.load(Ordering::Relaxed) + more as u64, free: self.free }
+    }
+}
+
+/// The least of what the machine, the process's control groups and its `ulimit -v` leave. Only Linux tells.
+fn free_memory() -> Option<u64> {
+    let number = |file: &Path, label: &str| -> Option<u64> {
+        let text = fs::read_to_string(file).ok()?;
+        text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+    };
+    let mut free = number("/proc/meminfo".as_ref(), "MemAvailable:")? << 10;
+    if let Some(most) = number("/proc/self/limits".as_ref(), "Max address space") {
+        free = free.min(most.saturating_sub(number("/proc/self/status".as_ref(), "VmSize:")? << 10));
+    }
+    for line in fs::read_to_string("/proc/self/cgroup").unwrap_or_default().lines() {
+        let (root, group, most, used) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", group, "memory.max", "anon "),
+            [_, "memory", group] => ("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes", "total_rss "),
+            _ => continue,
+        };
+        for group in Path::new(group.trim_start_matches('/')).ancestors() {
+            let folder = Path::new(root).join(group);
+            if let Some(most) = number(&folder.join(most), "") {
+                free = free.min(most.saturating_sub(number(&folder.join("memory.stat"), used).unwrap_or(0)));
+            }
+        }
+    }
+    Some(free)
+}
