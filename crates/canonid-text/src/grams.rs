@@ -21,12 +21,13 @@ static SPACES: [([u32; 4], u32); 256] = {
     spaces
 };
 
-/// Keeps the first so many bytes.
-static FIRST_BYTES: [u128; SHORT_WORD_BYTES + 1] = {
-    let mut masks = [0; SHORT_WORD_BYTES + 1];
+/// For each half of a short word, what keeps the first so many bytes of the whole.
+static FIRST_BYTES: [[u64; SHORT_WORD_BYTES + 1]; 2] = {
+    let mut masks = [[0; SHORT_WORD_BYTES + 1]; 2];
     let mut length = 1;
     while length <= SHORT_WORD_BYTES {
-        masks[length] = masks[length - 1] << 8 | 0xFF;
+        let mask = u128::MAX >> (8 * (SHORT_WORD_BYTES - length));
+        (masks[0][length], masks[1][length]) = (mask as u64, (mask >> 64) as u64);
         length += 1;
     }
     masks
@@ -68,7 +69,7 @@ impl Hashed {
             sums.resize(text.len() / 2, 0);
         }
 
-        let (mut words, starts) = (0, &mut starts[..]);
+        let (mut words, text, starts) = (0, &text[..], &mut starts[..]);
         for (at, eight) in text.as_chunks().0[..string.len().div_ceil(8)].iter().enumerate() {
             const ONES: u64 = u64::MAX / 255;
             let eight = u64::from_le_bytes(*eight);
@@ -81,7 +82,7 @@ impl Hashed {
 
         let (mut sum, mut start) = (0u64, starts[0] as usize + 1);
         for (&end, out) in starts[1..=words].iter().zip(&mut sums[1..]) {
-            sum = sum.wrapping_mul(BASE).wrapping_add(word_hash(&text[start..], end as usize - start));
+            sum = sum.wrapping_mul(BASE).wrapping_add(word_hash(text, start, end as usize - start));
             (*out, start) = (sum, end as usize + 1);
         }
         self.words = words;
@@ -122,16 +123,16 @@ impl Hashed {
 }
 
 #[inline(always)]
-fn word_hash(text: &[u8], length: usize) -> u64 {
-    let hash = match (text.first_chunk(), FIRST_BYTES.get(length)) {
-        (Some(bytes), Some(mask)) => {
-            // No word has the byte 0xFF, so neither factor can be zero.
-            let word = u128::from_le_bytes(*bytes) & mask;
-            let halves = [word as u64 ^ 0xFF51_AFD7_ED55_8CCD, (word >> 64) as u64 ^ 0xC4CE_B9FE_1A85_ECFF];
-            let product = u128::from(halves[0]) * u128::from(halves[1]);
-            product as u64 ^ (product >> 64) as u64
-        }
-        _ => long_hash(&text[..length]),
+fn word_hash(text: &[u8], start: usize, length: usize) -> u64 {
+    let hash = if length <= SHORT_WORD_BYTES {
+        let halves = text[start..start + SHORT_WORD_BYTES].as_chunks().0;
+        let half = |at: usize| u64::from_le_bytes(halves[at]) & FIRST_BYTES[at][length];
+        // No word has the byte 0xFF, so neither factor can be zero.
+        let product = u128::from(half(0) ^ 0xFF51_AFD7_ED55_8CCD) * u128::from(half(1) ^ 0xC4CE_B9FE_1A85_ECFF);
+        product as u64 ^ (product >> 64) as u64
+    } else {
+        std::hint::cold_path();
+        long_hash(&text[start..start + length])
     };
     colliding_in_tests(hash)
 }

@@ -1,18 +1,18 @@
 //! What needs the processor's or the system's help: fetching ahead, huge pages, and how much memory is free.
-#![allow(unsafe_code)]
 
 use std::{
     fs,
     path::Path,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering},
+    sync::atomic::{AtomicU64, Ordering},
 };
 
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::MmapMut;
 
 use crate::{Error, Result};
 
 /// Starts loading an item into the cache.
 #[inline(always)]
+#[allow(unsafe_code)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub(crate) fn prefetch<T>(items: &[T], index: usize) {
     // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
@@ -20,31 +20,6 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
-    }
-}
-
-/// Zeroed numbers for threads to update at random, on huge pages where the system has them.
-pub(crate) struct Cells(MmapRaw);
-
-impl Cells {
-    pub fn new(count: usize, budget: &Budget) -> Result<Self> {
-        let bytes = count * size_of::<AtomicU32>();
-        budget.take(bytes)?;
-        let map = MmapMut::map_anon(bytes).map_err(|_| budget.refusal(0))?;
-        // Only a hint: small pages work too.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self(map.into()))
-    }
-}
-
-impl std::ops::Deref for Cells {
-    type Target = [AtomicU32];
-
-    #[inline]
-    fn deref(&self) -> &[AtomicU32] {
-        // SAFETY: the map is page-aligned, zeroed, writable and ours alone, and is only reached through these atomics.
-        unsafe { std::slice::from_raw_parts(self.0.as_mut_ptr().cast(), self.0.len() / size_of::<AtomicU32>()) }
     }
 }
 
@@ -69,6 +44,16 @@ impl Budget {
     pub fn take(&self, bytes: usize) -> Result<()> {
         self.taken.fetch_add(bytes as u64, Ordering::Relaxed);
         self.check(0)
+    }
+
+    /// Takes memory that will be used at random, on huge pages where the system has them.
+    pub fn zeroed(&self, bytes: usize) -> Result<MmapMut> {
+        self.take(bytes)?;
+        let map = MmapMut::map_anon(bytes).map_err(|_| self.refusal(0))?;
+        // Only a hint: small pages work too.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(map)
     }
 
     pub fn give_back(&self, bytes: usize) {

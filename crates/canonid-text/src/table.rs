@@ -63,6 +63,12 @@ impl Table {
         self.probe(hash, is_it).ok()
     }
 
+    /// The number that [`Self::find`] will most likely give, so that the thing can be fetched ahead too.
+    #[inline(always)]
+    pub fn guess(&self, hash: u64) -> Option<u32> {
+        self.find(hash, |_| true)
+    }
+
     /// The thing's number if it is known. If not, it gets `number`, which must be below `u32::MAX`.
     #[inline(always)]
     pub fn find_or_add(&mut self, hash: u64, number: u32, is_it: impl FnMut(u32) -> bool) -> Option<u32> {
@@ -110,6 +116,16 @@ impl<T: Copy + Default> Lists<T> {
             *next += 1;
         }
         Self { starts, values }
+    }
+
+    #[inline]
+    pub fn prefetch_start(&self, number: u32) {
+        prefetch(&self.starts, number as usize);
+    }
+
+    #[inline]
+    pub fn prefetch_values(&self, number: u32) {
+        prefetch(&self.values, self.starts[number as usize] as usize);
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use super::{FEWEST_COVERED_WORDS, LeakRule, MOST_TEXTS_OF_OWN_GRAM, Matcher, Rea
 use crate::{
     GRAM_WORDS, Words,
     grams::{Hashed, Width},
+    memory::prefetch,
     table::{Lists, Table},
 };
 
@@ -45,6 +46,16 @@ impl Stretches {
     pub fn is(&self, words: &[u8], number: u32, stretch: &[u8]) -> bool {
         let [start, end] = self.spans[number as usize];
         &words[start as usize..end as usize] == stretch
+    }
+
+    #[inline]
+    pub fn prefetch_span(&self, number: u32) {
+        prefetch(&self.spans, number as usize);
+    }
+
+    #[inline]
+    pub fn prefetch_words(&self, words: &[u8], number: u32) {
+        prefetch(words, self.spans[number as usize][0] as usize);
     }
 
     pub fn len(&self) -> usize {
@@ -106,8 +117,8 @@ pub struct LeakIndex {
     pub(super) filter: Filter,
     /// For each gram, the texts in which it covers an own word, and in how many places.
     pub(super) gram_texts: Lists<(u32, u32)>,
-    /// For each gram, the lengths of the strings that start with it, shortest first.
-    pub(super) string_widths: Lists<Width>,
+    /// For each gram, the strings that have no rarer one: how many words come before it, and how many in all.
+    pub(super) string_shapes: Lists<(u32, Width)>,
     /// For each string, the texts that have no rarer one.
     pub(super) string_texts: Lists<u32>,
     pub(super) longest_string: usize,
@@ -122,7 +133,7 @@ impl LeakIndex {
         let word_count = set.texts().map(Words::len).sum();
         let (mut grams, mut strings) = (Stretches::with_room(word_count), Stretches::with_room(set.ends.len()));
         let (mut word_grams, mut gram_hashes) = (Vec::with_capacity(word_count), Vec::with_capacity(word_count));
-        let (mut texts, mut text_strings, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut texts, mut text_strings, mut long_strings) = (Vec::new(), Vec::new(), Vec::new());
         let mut hashed = Hashed::default();
         for (text, words) in (0..).zip(set.texts()) {
             let (first_word, first_string) = (word_grams.len(), text_strings.len());
@@ -138,7 +149,7 @@ impl LeakIndex {
                     gram_hashes.extend((gram as usize == gram_hashes.len()).then_some(hash));
                     word_grams.push(gram);
                 }
-                firsts.extend(word_grams.get(first).map(|&gram| (gram, Width::new(hashed.words()))));
+                long_strings.extend((word_grams.len() > first).then_some(first..word_grams.len()));
                 reach = reach.max(if word_grams.len() > first { Reach::Verbatim } else { Reach::WholeString });
                 word_grams.resize(first + hashed.words(), NO_GRAM);
                 let end = offset + string.len() as u32;
@@ -181,18 +192,24 @@ impl LeakIndex {
                 }
             }
         }
-        firsts.sort_unstable();
-        firsts.dedup();
-        firsts.iter().for_each(|&(gram, _)| filter.add(gram_hashes[gram as usize]));
+        let shapes = long_strings.into_iter().filter_map(|places| {
+            let string = Width::new(places.len() + width.words - 1);
+            let (before, &gram) = (0..).zip(&word_grams[places]).min_by_key(|&(_, &gram)| grams.text_count(gram))?;
+            Some((gram, (before, string)))
+        });
+        let mut shapes: Vec<_> = shapes.collect();
+        shapes.sort_unstable();
+        shapes.dedup();
+        shapes.iter().for_each(|&(gram, _)| filter.add(gram_hashes[gram as usize]));
         let rarest = (0..).zip(&texts).filter_map(|(number, text)| {
             let rarest = text_strings[text.strings.clone()].iter().min_by_key(|&&string| strings.text_count(string))?;
             Some((*rarest, number))
         });
         Self {
             gram_texts: Lists::new(grams.len(), postings.iter().copied()),
-            string_widths: Lists::new(grams.len(), firsts.iter().copied()),
+            string_shapes: Lists::new(grams.len(), shapes.iter().copied()),
             string_texts: Lists::new(strings.len(), rarest),
-            longest_string: firsts.iter().map(|(_, width)| width.words).max().unwrap_or(1),
+            longest_string: shapes.iter().map(|(_, (_, width))| width.words).max().unwrap_or(1),
             rule,
             width,
             set,

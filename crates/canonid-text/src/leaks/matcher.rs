@@ -4,7 +4,10 @@ use super::{FEWEST_COVERED_WORDS, Leak, LeakIndex, LeakRule, index::NO_GRAM};
 use crate::{
     Words,
     grams::{Hashed, pieces},
+    memory::prefetch,
 };
+
+const BATCH: usize = 64;
 
 /// Looks for an index's texts in training rows, in buffers that it reuses.
 pub struct Matcher<'a> {
@@ -12,6 +15,8 @@ pub struct Matcher<'a> {
     hashed: Hashed,
     /// The words at which a gram passed the filter.
     suspects: Vec<u32>,
+    /// Those of a batch of them whose hash the index has, with the hash and the likely gram.
+    hits: Vec<(usize, u64, u32)>,
     found: Found,
     leaks: Vec<Leak>,
 }
@@ -40,7 +45,7 @@ impl<'a> Matcher<'a> {
             texts: Vec::new(),
             first_repeated: None,
         };
-        Self { index, hashed: Hashed::default(), suspects: Vec::new(), found, leaks: Vec::new() }
+        Self { index, hashed: Hashed::default(), suspects: Vec::new(), hits: Vec::new(), found, leaks: Vec::new() }
     }
 
     /// The test texts that have leaked into a training row, by number.
@@ -88,7 +93,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn scan(&mut self, piece: &[u8]) {
-        let Self { index, hashed, suspects, found, .. } = self;
+        let Self { index, hashed, suspects, hits, found, .. } = self;
         hashed.read(piece);
         let (width, words) = (index.width, hashed.words());
         if words < width.words {
@@ -100,20 +105,43 @@ impl<'a> Matcher<'a> {
             suspects[count] = at as u32;
             count += usize::from(index.filter.may_have(hash));
         }
-        let suspects = suspects[..count].iter().map(|&at| (at as usize, hashed.hash(at as usize, width)));
-        suspects.clone().for_each(|(_, hash)| index.grams.numbers.prefetch(hash));
-        for (at, hash) in suspects {
-            let is_it = |gram| index.grams.is(&index.set.words, gram, hashed.text(at, width.words));
-            let Some(gram) = index.grams.numbers.find(hash, is_it) else { continue };
-            found.add_gram(index, gram);
-            for &width in index.string_widths.of(gram).iter().take_while(|width| at + width.words <= words) {
-                found.look_for_string(index, hashed.hash(at, width), hashed.text(at, width.words));
+        for batch in suspects[..count].chunks(BATCH) {
+            let batch = batch.iter().map(|&at| (at as usize, hashed.hash(at as usize, width)));
+            // Each of these steps needs what the one before has fetched.
+            batch.clone().for_each(|(_, hash)| index.grams.numbers.prefetch(hash));
+            hits.clear();
+            hits.extend(batch.filter_map(|(at, hash)| Some((at, hash, index.grams.numbers.guess(hash)?))));
+            for &(.., gram) in &*hits {
+                index.grams.prefetch_span(gram);
+                index.gram_texts.prefetch_start(gram);
+                index.string_shapes.prefetch_start(gram);
+                prefetch(&found.gram_rows, gram as usize);
             }
+            for &(.., gram) in &*hits {
+                index.grams.prefetch_words(&index.set.words, gram);
+                index.gram_texts.prefetch_values(gram);
+            }
+            found.add_hits(index, hashed, hits);
         }
     }
 }
 
 impl Found {
+    #[inline]
+    fn add_hits(&mut self, index: &LeakIndex, hashed: &Hashed, hits: &[(usize, u64, u32)]) {
+        let (width, words) = (index.width, hashed.words());
+        for &(at, hash, _) in hits {
+            let is_it = |gram| index.grams.is(&index.set.words, gram, hashed.text(at, width.words));
+            let Some(gram) = index.grams.numbers.find(hash, is_it) else { continue };
+            self.add_gram(index, gram);
+            for &(before, string) in index.string_shapes.of(gram) {
+                if let Some(first) = at.checked_sub(before as usize).filter(|first| first + string.words <= words) {
+                    self.look_for_string(index, hashed.hash(first, string), hashed.text(first, string.words));
+                }
+            }
+        }
+    }
+
     #[inline]
     fn look_for_string(&mut self, index: &LeakIndex, hash: u64, stretch: &[u8]) {
         // One that the row is known to have is not compared again, or text that repeats itself would be slow.

@@ -3,13 +3,13 @@
 use std::sync::Mutex;
 
 use super::{Counts, Search, row::Grams, workers::lock};
-use crate::{Error, Result, table::Table};
+use crate::{Error, Result, memory::prefetch, table::Table};
 
 const MOST_ROWS_OF_RARE_GRAM: usize = 20;
 /// From this many rows on, a gram that more than half of them have is common too.
 const FEWEST_ROWS_FOR_MAJORITY: usize = 10;
 const SHARDS: usize = 16;
-const FETCH_AHEAD: usize = 16;
+const BATCH: usize = 64;
 
 /// Some grams, and how many rows have each. A record is all in one place, so that it costs one cache miss: the last
 /// row, the count, the gram and a newline.
@@ -25,7 +25,12 @@ const GRAM: usize = 5;
 impl Shard {
     #[inline]
     fn is(records: &[u8], offset: u32, gram: &[u8]) -> bool {
-        records[offset as usize + GRAM..].strip_prefix(gram).is_some_and(|rest| rest[..].first() == Some(&b'\n'))
+        records[offset as usize + GRAM..].strip_prefix(gram).is_some_and(|rest| rest.first() == Some(&b'\n'))
+    }
+
+    #[inline]
+    fn prefetch_record(&self, hash: u64) {
+        prefetch(&self.records, self.offsets.guess(hash).unwrap_or(0) as usize);
     }
 
     /// All of a row's grams must come before the next row's.
@@ -87,23 +92,30 @@ impl Common {
             }
             counts.bounds(&grams.hashes, bounds);
 
-            let (mut suspects, mut start) = (<[Vec<_>; SHARDS]>::default(), 0);
+            let mut suspects: [_; SHARDS] = std::array::from_fn(|_| Vec::with_capacity(bounds.len().min(1 << 14) / 32));
+            let mut start = 0;
             for ((row, words), end) in rows.zip(ends) {
                 let first = std::mem::replace(&mut start, end);
                 let bounds = &bounds[first..end];
                 if search.rule.similarity.is_reached(bounds.len() - bytecount::count(bounds, 1), bounds.len()) {
                     unsettled.push(row);
                 }
-                for (at, _) in (first..).zip(bounds).filter(|&(_, &bound)| bound > most_rows) {
-                    suspects[shard_of(grams.hashes[at])].push((grams.hashes[at], grams.text(words, at), row));
+                for (first, bounds) in (first..).step_by(64).zip(bounds.chunks(64)) {
+                    let mut high = bounds.iter().rfold(0u64, |high, &bound| high << 1 | u64::from(bound > most_rows));
+                    while high != 0 {
+                        let at = first + high.trailing_zeros() as usize;
+                        suspects[shard_of(grams.hashes[at])].push((grams.hashes[at], grams.text(words, at), row));
+                        high &= high - 1;
+                    }
                 }
             }
             // Each block starts with another shard, so that threads do not queue behind one another.
             for at in (block..block + SHARDS).map(|at| at % SHARDS).filter(|&at| !suspects[at].is_empty()) {
                 let (mut shard, suspects) = (lock(&shards[at]), &suspects[at]);
                 let before = shard.bytes();
-                for batch in suspects.chunks(FETCH_AHEAD) {
+                for batch in suspects.chunks(BATCH) {
                     batch.iter().for_each(|&(hash, ..)| shard.offsets.prefetch(hash));
+                    batch.iter().for_each(|&(hash, ..)| shard.prefetch_record(hash));
                     batch.iter().try_for_each(|&(hash, gram, row)| shard.count(hash, gram, row))?;
                 }
                 search.budget.take(shard.bytes() - before)?;
