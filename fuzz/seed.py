@@ -13,6 +13,12 @@ LONG_VALUES = [
     [{f"a_shared_start_{index * 5 % 7}": index for index in range(7)}] * 3,
 ]
 PATHS = ["$", "a", "z.y[*].b", "[2]", '$["\\n"]', "[*][*]"]
+# Long enough for the vector path, with what stops it: escapes, other scripts and marks.
+SENTENCES = [
+    'She said "2+2=4",\n\tand C:\\users\\new held_it: [OK]? ' * 2,
+    r"A line\nand a \"quote\", a \\ and \u0001 and \ud800 in the inside of a JSON string",
+    "Straße ﬁn… 東京タワー、ｶﾞ ไทย soft\u00adware cafe\u0301 \u1100\u1161 ﷺ 😀 and then plain words to the end of a block",
+]
 
 SCHEMA = {
     "type": "object",
@@ -40,6 +46,7 @@ UPLOAD = (
 SEEDS = {
     "json_text": [*TEXTS, *map(json.dumps, LONG_VALUES)],
     "paths": [f"{path}\n{text}" for path in PATHS for text in TEXTS[:8]],
+    "words": SENTENCES,
     "request_key": [UPLOAD, *(f"{target}\n{HEAD}\n\n{json.dumps(body)}" for target, body in BODIES.items())],
 }
 

@@ -26,7 +26,7 @@ impl Leak {
                     let middle = string.floor_char_boundary(low.midpoint(high)).max(string.ceil_char_boundary(low + 1));
                     *if count(&string[from..middle]) > word { &mut high } else { &mut low } = middle;
                 }
-                (count(&string[from..high]) > word).then_some(low).unwrap_or(high)
+                if count(&string[from..high]) > word { low } else { high }
             };
             let start = if skipped == 0 { 0 } else { start_of(skipped, 0, string.len()) };
             let most = string[start..].char_indices().nth(MOST_CHARACTERS).map_or(string.len(), |(at, _)| start + at);

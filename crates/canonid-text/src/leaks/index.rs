@@ -24,7 +24,12 @@ pub(super) struct Stretches {
 
 impl Stretches {
     fn with_room(count: usize) -> Self {
-        Self { numbers: Table::with_room(count), spans: Vec::with_capacity(count), texts: Vec::with_capacity(count) }
+        // A full table is faster here than the page faults of a larger one.
+        Self {
+            numbers: Table::with_room(count / 3 * 2),
+            spans: Vec::with_capacity(count),
+            texts: Vec::with_capacity(count),
+        }
     }
 
     #[inline]
@@ -115,8 +120,8 @@ pub struct LeakIndex {
     /// The strings of each text.
     pub(super) text_strings: Vec<u32>,
     pub(super) filter: Filter,
-    /// For each gram, the texts in which it covers an own word, and in how many places.
-    pub(super) gram_texts: Lists<(u32, u32)>,
+    /// For each gram, a text for each place where it covers an own word of one.
+    pub(super) gram_texts: Lists<u32>,
     /// For each gram, the strings that have no rarer one: how many words come before it, and how many in all.
     pub(super) string_shapes: Lists<(u32, Width)>,
     /// For each string, the texts that have no rarer one.
@@ -170,7 +175,7 @@ impl LeakIndex {
         let are_own: Vec<_> = are_own.collect();
 
         let mut filter = Filter::with_room(grams.len());
-        let (mut postings, mut last_postings) = (Vec::with_capacity(word_count), vec![u32::MAX; grams.len()]);
+        let mut postings = Vec::with_capacity(word_count);
         for (number, text) in (0..).zip(&mut texts) {
             text.own_words = are_own[text.words.clone()].iter().map(|&is_own| u32::from(is_own)).sum();
             if text.reach < Reach::Verbatim || (rule == LeakRule::Coverage && text.own_words < FEWEST_COVERED_WORDS) {
@@ -180,15 +185,8 @@ impl LeakIndex {
             for at in text.words.clone() {
                 let gram = word_grams[at];
                 if gram != NO_GRAM && are_own[at..at + width.words].contains(&true) {
-                    let last = &mut last_postings[gram as usize];
-                    match postings.get_mut(*last as usize) {
-                        Some((_, (text, places))) if *text == number => *places += 1,
-                        _ => {
-                            *last = postings.len() as u32;
-                            postings.push((gram, (number, 1)));
-                            filter.add(gram_hashes[gram as usize]);
-                        }
-                    }
+                    postings.push((gram, number));
+                    filter.add(gram_hashes[gram as usize]);
                 }
             }
         }

@@ -75,7 +75,7 @@ impl<'a> Matcher<'a> {
         }
         found.strings.clear();
         if let Some(text) = found.first_repeated.take() {
-            found.add_places(text, 1);
+            found.add_place(text);
         }
         leaks.iter().for_each(|leak| found.places[leak.text as usize] = 0);
         while let Some(text) = found.texts.pop() {
@@ -159,18 +159,18 @@ impl Found {
         let (last_row, texts) =
             (std::mem::replace(&mut self.gram_rows[gram as usize], self.row), index.gram_texts.of(gram));
         if last_row != 0 && index.rule != LeakRule::Coverage {
-            self.first_repeated = texts.first().map(|&(text, _)| text).into_iter().chain(self.first_repeated).min();
+            self.first_repeated = texts.first().copied().into_iter().chain(self.first_repeated).min();
         } else if last_row != self.row {
-            texts.iter().for_each(|&(text, places)| self.add_places(text, places));
+            texts.iter().for_each(|&text| self.add_place(text));
         }
     }
 
     #[inline]
-    fn add_places(&mut self, text: u32, places: u32) {
+    fn add_place(&mut self, text: u32) {
         if self.places[text as usize] == 0 {
             self.texts.push(text);
         }
-        self.places[text as usize] += places;
+        self.places[text as usize] += 1;
     }
 
     fn coverage(&self, index: &LeakIndex, number: u32) -> Leak {

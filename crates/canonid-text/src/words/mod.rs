@@ -154,12 +154,23 @@ impl WordSplitter {
 
     fn add_leaf(&mut self, leaf: Node) {
         let ([b'"', inside @ .., b'"'] | inside) = leaf.as_bytes();
-        if !self.add(inside, Form::Escaped) {
-            self.add_normalized(&leaf.as_str().unwrap_or_default());
+        if self.add(inside, Form::Escaped) {
+            return;
+        }
+        // A mark after `\n` must not join the n.
+        let (mut text, mut rest) = (String::with_capacity(inside.len()), inside);
+        loop {
+            let (before, escape) = rest.split_at(memchr::memchr(b'\\', rest).unwrap_or(rest.len()));
+            text.push_str(simdutf8::basic::from_utf8(before).unwrap_or_default());
+            if escape.is_empty() {
+                return self.add_normalized(&text);
+            }
+            let (character, after) = unescape(escape);
+            text.push(character);
+            rest = after;
         }
     }
 
-    #[cold]
     fn add_normalized(&mut self, text: &str) {
         self.add(ComposingNormalizer::new_nfkc().normalize(text).as_bytes(), Form::Normalized);
     }
@@ -184,7 +195,10 @@ impl WordSplitter {
             let tail = |byte: u8| u32::from(byte & 0x3F);
             let (point, rest) = match *text {
                 [] => break,
-                [b'\\', ..] if form == Form::Escaped => unescape(text),
+                [b'\\', ..] if form == Form::Escaped => {
+                    let (character, rest) = unescape(text);
+                    (character.into(), rest)
+                }
                 [a @ ..0x80, ref rest @ ..] => (a.into(), rest),
                 [a @ 0xE0..0xF0, b, c, ref rest @ ..] => (u32::from(a & 15) << 12 | tail(b) << 6 | tail(c), rest),
                 [a @ ..0xE0, b, ref rest @ ..] => (u32::from(a & 31) << 6 | tail(b), rest),
@@ -207,12 +221,12 @@ impl WordSplitter {
 /// A character that splits as the escaped one does, and the text after the escape. Canonical text escapes only the
 /// backslash, the quotation mark, controls and lone surrogates.
 #[inline]
-fn unescape(text: &[u8]) -> (u32, &[u8]) {
+fn unescape(text: &[u8]) -> (char, &[u8]) {
     let (character, length) = match text {
         [_, b'\\', ..] => ('\\', 2),
         [_, b'u', b'd', ..] => (char::REPLACEMENT_CHARACTER, 6),
         [_, b'u', ..] => (' ', 6),
         _ => (' ', 2),
     };
-    (character.into(), text.get(length..).unwrap_or_default())
+    (character, text.get(length..).unwrap_or_default())
 }
