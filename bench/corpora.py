@@ -24,17 +24,19 @@ def members(package: str, pattern: str) -> Iterator[tuple[str, bytes]]:
     if not any(folder.glob(f"{package}_*.deb")):
         subprocess.run(["apt-get", "download", package], cwd=folder, check=True, capture_output=True)
     command = ["dpkg-deb", "--fsys-tarfile", next(folder.glob(f"{package}_*.deb"))]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as unpacker:
-        with tarfile.open(fileobj=unpacker.stdout, mode="r|") as archive:
-            for member in archive:
-                if member.isfile() and re.search(pattern, member.name):
-                    file = archive.extractfile(member)
-                    if member.name.endswith(".tar.xz"):
-                        with tarfile.open(fileobj=file, mode="r|xz") as inner:
-                            yield from ((one.name, inner.extractfile(one).read()) for one in inner if one.isfile())
-                    else:
-                        is_packed = member.name.endswith((".gz", ".dz"))
-                        yield member.name, gzip.decompress(file.read()) if is_packed else file.read()
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as unpacker,
+        tarfile.open(fileobj=unpacker.stdout, mode="r|") as archive,
+    ):
+        for member in archive:
+            if member.isfile() and re.search(pattern, member.name):
+                file = archive.extractfile(member)
+                if member.name.endswith(".tar.xz"):
+                    with tarfile.open(fileobj=file, mode="r|xz") as inner:
+                        yield from ((one.name, inner.extractfile(one).read()) for one in inner if one.isfile())
+                else:
+                    is_packed = member.name.endswith((".gz", ".dz"))
+                    yield member.name, gzip.decompress(file.read()) if is_packed else file.read()
 
 
 def texts(package: str, pattern: str) -> Documents:

@@ -1,4 +1,4 @@
-"""What people use in place of `canonid leaks` and `dedup --near`, set up for speed. All read a file and use all cores."""
+"""What people use in place of `canonid leaks` and `dedup --near`, set up for speed, on all cores."""
 
 import multiprocessing
 import os

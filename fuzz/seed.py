@@ -17,7 +17,7 @@ PATHS = ["$", "a", "z.y[*].b", "[2]", '$["\\n"]', "[*][*]"]
 SENTENCES = [
     'She said "2+2=4",\n\tand C:\\users\\new held_it: [OK]? ' * 2,
     r"A line\nand a \"quote\", a \\ and \u0001 and \ud800 in the inside of a JSON string",
-    "Straße ﬁn… 東京タワー、ｶﾞ ไทย soft\u00adware cafe\u0301 \u1100\u1161 ﷺ 😀 and then plain words to the end of a block",
+    "Straße ﬁn… 東京タワー、ｶﾞ ไทย soft\u00adware cafe\u0301 \u1100\u1161 ﷺ 😀 and then a block of plain words",
 ]
 
 SCHEMA = {

@@ -3,6 +3,7 @@
 It needs the `regex` package, and is as new in its Unicode as that and Python are.
 """
 
+import json
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,16 @@ def strings(value: Any) -> Iterator[str]:
 
 def row(value: Any) -> Row:
     return tuple(filter(None, map(words, strings(value))))
+
+
+def training_row(value: Any) -> Row:
+    def inner(string: str) -> Any:
+        try:
+            return json.loads(string) if string.startswith(("[", "{")) and string.endswith(("]", "}")) else None
+        except ValueError:
+            return None
+
+    return row([value, [inner(string) for string in strings(value)]])
 
 
 def windows(string: String, width: int) -> list[String]:

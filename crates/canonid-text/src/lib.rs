@@ -33,7 +33,7 @@ mod words;
 
 pub use leaks::{Leak, LeakIndex, LeakRule, Matcher, Reach, TestSet};
 pub use near::{Near, NearRule, Similarity, Twin, Verdicts};
-pub use words::{WordSplitter, Words, has_string, plain_words};
+pub use words::{WordSplitter, Words, has_binary, has_string, plain_words};
 
 /// How many words make a gram, unless [`LeakRule::AnyGram`] says otherwise.
 pub const GRAM_WORDS: usize = 5;

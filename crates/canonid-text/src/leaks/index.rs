@@ -221,9 +221,9 @@ impl LeakIndex {
         }
     }
 
-    /// The texts that were indexed.
-    pub fn test_set(&self) -> &TestSet {
-        &self.set
+    /// What makes a leak.
+    pub fn rule(&self) -> LeakRule {
+        self.rule
     }
 
     /// Which copies of a text can be found.

@@ -24,6 +24,8 @@ pub struct Matcher<'a> {
 /// What the current row has. Marking things with its number saves clearing the marks after it.
 struct Found {
     row: u32,
+    /// The last row before those that are known to precede it in the input.
+    forgotten: u32,
     gram_rows: Vec<u32>,
     string_rows: Vec<u32>,
     strings: Vec<u32>,
@@ -38,6 +40,7 @@ impl<'a> Matcher<'a> {
     pub(super) fn new(index: &'a LeakIndex) -> Self {
         let found = Found {
             row: 0,
+            forgotten: 0,
             gram_rows: vec![0; index.grams.len()],
             string_rows: vec![0; index.strings.len()],
             strings: Vec::new(),
@@ -48,10 +51,15 @@ impl<'a> Matcher<'a> {
         Self { index, hashed: Hashed::default(), suspects: Vec::new(), hits: Vec::new(), found, leaks: Vec::new() }
     }
 
+    /// Call this before a row that comes earlier in the input than the last one did.
+    pub fn go_back(&mut self) {
+        self.found.forgotten = self.found.row;
+    }
+
     /// The test texts that have leaked into a training row, by number.
     ///
     /// Under [`LeakRule::AnyGram`] a template leaks every text into every row. So there the list is only sure to have
-    /// the first text, the verbatim ones, and those that this matcher has not given before.
+    /// the first text, the verbatim ones, and those that this matcher has not given since [`Self::go_back`].
     pub fn find(&mut self, row: Words) -> &[Leak] {
         if self.found.row == u32::MAX {
             *self = Self::new(self.index);
@@ -158,7 +166,7 @@ impl Found {
     fn add_gram(&mut self, index: &LeakIndex, gram: u32) {
         let (last_row, texts) =
             (std::mem::replace(&mut self.gram_rows[gram as usize], self.row), index.gram_texts.of(gram));
-        if last_row != 0 && index.rule != LeakRule::Coverage {
+        if last_row > self.forgotten && index.rule != LeakRule::Coverage {
             self.first_repeated = texts.first().copied().into_iter().chain(self.first_repeated).min();
         } else if last_row != self.row {
             texts.iter().for_each(|&text| self.add_place(text));

@@ -82,6 +82,11 @@ pub fn has_string(value: Node) -> bool {
     value.kind() == Kind::String || strings(value).next().is_some()
 }
 
+/// Whether a value holds bytes from a table, which might be text but have no words here.
+pub fn has_binary(value: Node) -> bool {
+    memchr::memchr(b'<', value.as_bytes()).is_some() && leaves(value).any(|leaf| leaf.as_bytes().starts_with(b"<binary:"))
+}
+
 /// Splits text into words, in buffers that it reuses.
 pub struct WordSplitter {
     words: Vec<u8>,
@@ -131,6 +136,27 @@ impl WordSplitter {
         self.words.clear();
         strings(value).for_each(|string| self.add_leaf(string));
         self.finish(value.as_bytes())
+    }
+
+    /// As [`Self::strings`], and also the strings inside a string that is JSON, whose escapes would hide their words.
+    pub fn strings_within(&mut self, value: Node) -> Result<Words<'_>> {
+        self.words.clear();
+        for string in strings(value) {
+            self.add_leaf(string);
+            if let [_, b'[' | b'{', .., b']' | b'}', _] = string.as_bytes()
+                && let Some(Ok(inner)) = string.as_str().map(|text| canonid::canonicalize_json(&*text))
+            {
+                strings(Node::new(inner.as_bytes())).for_each(|string| self.add_leaf(string));
+            }
+        }
+        self.finish(value.as_bytes())
+    }
+
+    /// Fails where [`Self::values`] would, and mostly without its work.
+    pub fn check(&mut self, value: Node) -> Result<()> {
+        /// Normalising makes no text more than twelve times as long, with the spaces.
+        const SAFE_BYTES: usize = MOST_BYTES / 16;
+        if value.as_bytes().len() > SAFE_BYTES { self.values(value).map(drop) } else { Ok(()) }
     }
 
     /// The words of a value in which numbers, booleans and the like count as strings, so that rows which differ in
