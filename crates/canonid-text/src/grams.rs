@@ -64,9 +64,10 @@ impl Hashed {
         text.clear();
         text.extend_from_slice(string);
         text.extend_from_slice(&[0xFF; SHORT_WORD_BYTES + 8]);
-        if starts.len() < text.len() / 2 {
-            starts.resize(text.len() / 2, 0);
-            sums.resize(text.len() / 2, 0);
+        let room = 8 + if string.len() > 4 * PIECE_BYTES { bytecount::count(string, b' ') } else { string.len() / 2 };
+        if starts.len() < room {
+            starts.resize(room, 0);
+            sums.resize(room, 0);
         }
 
         let (mut words, text, starts) = (0, &text[..], &mut starts[..]);

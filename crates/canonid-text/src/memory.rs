@@ -27,18 +27,36 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
 pub(crate) struct Budget {
     free: u64,
     taken: AtomicU64,
+    /// The need at which the system is asked again. The count misses what allocators waste and others take meanwhile.
+    next_look: AtomicU64,
 }
 
+const LOOK_EVERY: u64 = 2 << 20;
+/// For readers, writers and each thread's buffers.
+const RESERVE: u64 = 16 << 20;
+
 impl Budget {
-    pub fn new(free: Option<u64>) -> Self {
-        // The rest is for readers, writers and each thread's buffers.
-        let free = free.or_else(|| Some(free_memory()? / 10 * 8)).unwrap_or(u64::MAX);
-        Self { free, taken: AtomicU64::new(0) }
+    pub fn new(given: Option<u64>) -> Self {
+        let free = given.or_else(|| Some(free_memory()? / 10 * 8)).unwrap_or(u64::MAX);
+        let next_look = AtomicU64::new(if given.is_some() { u64::MAX } else { LOOK_EVERY });
+        Self { free, taken: AtomicU64::new(0), next_look }
     }
 
     /// Refuses unless this much more could be taken.
     pub fn check(&self, bytes: usize) -> Result<()> {
-        if self.taken.load(Ordering::Relaxed) + bytes as u64 > self.free { Err(self.refusal(bytes)) } else { Ok(()) }
+        let needed = self.taken.load(Ordering::Relaxed) + bytes as u64;
+        if needed > self.free {
+            return Err(self.refusal(bytes));
+        }
+        if needed >= self.next_look.load(Ordering::Relaxed) {
+            self.next_look.store(needed + LOOK_EVERY, Ordering::Relaxed);
+            // Lists grow by doubling.
+            let spare = RESERVE + needed / 2;
+            if let Some(left) = free_memory().filter(|&left| left < spare) {
+                return Err(Error::Memory { needed: needed + spare, free: needed + left });
+            }
+        }
+        Ok(())
     }
 
     pub fn take(&self, bytes: usize) -> Result<()> {

@@ -63,7 +63,7 @@ impl Dedup {
         let (mut near, mut places) = (Near::new(rule), Vec::new());
         let mut add = |near: &mut Near, chunk: &Chunk| {
             let (texts, rows) = (&chunk.found.text.texts, chunk.found.spans.len());
-            if dropped.is_some() {
+            if self.dropped.is_some() {
                 near.take_memory(rows * size_of::<Place>())?;
                 reserve(&mut places, rows)?;
                 places.extend((0..rows).map(|row| chunk.place(row)));

@@ -83,7 +83,7 @@ impl<'a> Matcher<'a> {
         }
         found.strings.clear();
         if let Some(text) = found.first_repeated.take() {
-            found.add_place(text);
+            found.add_places(text, 1);
         }
         leaks.iter().for_each(|leak| found.places[leak.text as usize] = 0);
         while let Some(text) = found.texts.pop() {
@@ -169,16 +169,22 @@ impl Found {
         if last_row > self.forgotten && index.rule != LeakRule::Coverage {
             self.first_repeated = texts.first().copied().into_iter().chain(self.first_repeated).min();
         } else if last_row != self.row {
-            texts.iter().for_each(|&text| self.add_place(text));
+            // A long text may have a gram in thousands of places.
+            let mut texts = texts;
+            while let [text, later @ ..] = texts {
+                let repeats = if later.first() == Some(text) { later.partition_point(|next| next == text) } else { 0 };
+                self.add_places(*text, 1 + repeats as u32);
+                texts = &later[repeats..];
+            }
         }
     }
 
     #[inline]
-    fn add_place(&mut self, text: u32) {
+    fn add_places(&mut self, text: u32, places: u32) {
         if self.places[text as usize] == 0 {
             self.texts.push(text);
         }
-        self.places[text as usize] += 1;
+        self.places[text as usize] += places;
     }
 
     fn coverage(&self, index: &LeakIndex, number: u32) -> Leak {

@@ -25,9 +25,12 @@ impl Grams {
     /// Adds a row's grams to those that are there.
     pub fn add(&mut self, row: Words, budget: &Budget) -> Result<()> {
         const WIDTH: Width = Width::new(GRAM_WORDS);
-        /// What a byte of a row can take here, in a [`GramSet`] and in a list of prefixes.
-        const MOST_BYTES_PER_BYTE: usize = 32;
-        budget.check(row.as_bytes().len() * MOST_BYTES_PER_BYTE)?;
+        /// What a word can take here, in a [`GramSet`] and in a comparison.
+        const MOST_BYTES_PER_WORD: usize = 80;
+        const LARGE_ROW_BYTES: usize = 64 << 10;
+        if row.as_bytes().len() > LARGE_ROW_BYTES {
+            budget.check(row.len() * MOST_BYTES_PER_WORD)?;
+        }
 
         let Self { hashed, hashes, spans } = self;
         let (first, mut string_start, mut has_long_string) = (hashes.len(), 0, false);

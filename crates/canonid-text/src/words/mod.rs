@@ -84,7 +84,8 @@ pub fn has_string(value: Node) -> bool {
 
 /// Whether a value holds bytes from a table, which might be text but have no words here.
 pub fn has_binary(value: Node) -> bool {
-    memchr::memchr(b'<', value.as_bytes()).is_some() && leaves(value).any(|leaf| leaf.as_bytes().starts_with(b"<binary:"))
+    memchr::memchr(b'<', value.as_bytes()).is_some()
+        && leaves(value).any(|leaf| leaf.as_bytes().starts_with(b"<binary:"))
 }
 
 /// Splits text into words, in buffers that it reuses.
