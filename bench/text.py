@@ -106,7 +106,9 @@ def near() -> None:
         return measure(name, path, near_command(path), peers)
 
     def short_rows() -> Iterator[str]:
-        return (part for text in read(corpus("prose"))[::2] for part in text.split("\n\n"))
+        # Without repeats: the peers list every copy of a row for each other one, and run out of memory.
+        parts = (part for text in read(corpus("prose"))[::2] for part in text.split("\n\n") if len(part.split()) >= 8)
+        return iter({" ".join(by_spaces(part)): part for part in parts}.values())
 
     cases = [(name, corpus(name)) for name in SOURCES]
     cases += [

@@ -50,9 +50,9 @@ pub enum Error {
     TooLarge(&'static str),
     /// The search would need more than the machine has free.
     #[error(
-        "the search for near duplicates needs over {} MB of memory, and {} MB are free; run it on fewer rows at a \
+        "the search for near duplicates needs at least {} MB of memory, and {} MB are free; run it on fewer rows at a \
          time, or on a larger machine",
-        .needed >> 20, .free >> 20
+        .needed.div_ceil(1 << 20), .free >> 20
     )]
     Memory {
         /// Bytes, as far as is known.
