@@ -22,6 +22,7 @@
 //!
 //! The crate `canonid-data` runs both jobs on files and tables.
 
+mod bytes;
 mod grams;
 mod leaks;
 mod memory;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{FEWEST_COVERED_WORDS, LeakRule, MOST_TEXTS_OF_OWN_GRAM, Matcher, Reach, TestSet, span};
 use crate::{
     GRAM_WORDS, Words,
+    bytes::same,
     grams::{Hashed, Width},
     memory::prefetch,
     table::{Lists, Table},
@@ -36,7 +37,8 @@ impl Stretches {
     fn add(&mut self, words: &[u8], [start, end]: [u32; 2], hash: u64, text: u32) -> u32 {
         let (new, spans) = (self.spans.len() as u32, &self.spans);
         let of = |[start, end]: [u32; 2]| &words[start as usize..end as usize];
-        let Some(known) = self.numbers.find_or_add(hash, new, |known| of(spans[known as usize]) == of([start, end]))
+        let Some(known) =
+            self.numbers.find_or_add(hash, new, |known| same(of(spans[known as usize]), of([start, end])))
         else {
             self.spans.push([start, end]);
             self.texts.push((1, text));
@@ -50,7 +52,7 @@ impl Stretches {
     #[inline]
     pub fn is(&self, words: &[u8], number: u32, stretch: &[u8]) -> bool {
         let [start, end] = self.spans[number as usize];
-        &words[start as usize..end as usize] == stretch
+        same(&words[start as usize..end as usize], stretch)
     }
 
     #[inline]

@@ -5,8 +5,12 @@ use std::{hint::select_unpredictable, sync::Mutex};
 
 use memmap2::MmapMut;
 
-use super::{Search, row::Grams, workers::lock};
-use crate::{Result, memory::prefetch};
+use super::{Search, row::WIDTH, workers::lock};
+use crate::{
+    Result,
+    grams::{Hashed, pieces},
+    memory::prefetch,
+};
 
 /// A cell has this many bits for "seen", as many for "seen again", and above them one count of all further times.
 const SLOTS: u32 = 12;
@@ -18,20 +22,32 @@ const BATCH: usize = if cfg!(test) { 3 } else { 2048 };
 const FETCH_AHEAD: usize = 96;
 
 type Cell = [u8; 4];
+type Short = [u8; 2];
 
-pub(super) struct Counts {
-    cells: MmapMut,
-    shard_cells: usize,
-}
+/// The bounds that a short cell can give. One of them is the most rows of a gram that is not common.
+const LEVELS: [u8; 16] = [2, 3, 4, 5, 6, 7, 8, 9, 10, 14, 20, 32, 50, 90, 160, u8::MAX];
 
-/// A gram's shard, and within that its cell above its slot.
+/// The level for each count of further times.
+static LEVEL_OF: [u16; 256] = {
+    let (mut levels, mut level, mut further) = ([15; 256], 0, 0);
+    while further < 250 {
+        level += (further + 2 > LEVELS[level] as usize) as usize;
+        levels[further] = level as u16;
+        further += 1;
+    }
+    levels
+};
+
+/// Once the counting is done, a cell keeps only its bits for "seen again" and four for the count: [`Short`].
+pub(super) struct Counts(MmapMut);
+
+/// A gram's cell and its slot there.
 #[inline(always)]
-fn place(hash: u64, shard_cells: usize) -> (usize, u32) {
-    let cell = ((hash >> 32) * shard_cells as u64) >> 32;
-    let slot = ((hash >> 11 & 0xFFFF) * u64::from(SLOTS)) >> 16;
-    ((hash >> 27) as usize % SHARDS, (cell << 4 | slot) as u32)
+fn place(hash: u64, cells: usize) -> (usize, u32) {
+    ((((hash >> 32) * cells as u64) >> 32) as usize, ((hash as u32 >> 16) * SLOTS) >> 16)
 }
 
+/// Each place is a cell above a slot.
 fn count(cells: &mut [Cell], places: &[u32]) {
     places.iter().take(FETCH_AHEAD).for_each(|&place| prefetch(cells, place as usize >> 4));
     for (at, &place) in places.iter().enumerate() {
@@ -46,7 +62,7 @@ fn count(cells: &mut [Cell], places: &[u32]) {
 #[derive(Default)]
 struct Worker {
     buffer: Vec<u8>,
-    grams: Grams,
+    hashed: Hashed,
     batches: Vec<[u32; BATCH]>,
     lengths: [usize; SHARDS],
 }
@@ -57,62 +73,74 @@ impl Counts {
     }
 
     fn shard_cells(words: usize) -> usize {
-        (1 + words / WORDS_PER_CELL / SHARDS).min(1 << 28)
+        (1 + words / WORDS_PER_CELL / SHARDS).min(u32::MAX as usize / SHARDS)
     }
 
     pub fn new(search: &Search, words: usize) -> Result<Self> {
-        let (mut cells, shard_cells) = (search.budget.zeroed(Self::bytes(words))?, Self::shard_cells(words));
+        let shard_cells = Self::shard_cells(words);
+        let mut cells = search.budget.zeroed(Self::bytes(words))?;
         let shards: Vec<_> = cells.as_chunks_mut().0.chunks_mut(shard_cells).map(Mutex::new).collect();
         let workers = search.workers.run(search.spool.blocks(), |worker: &mut Worker, block| {
-            let Worker { buffer, grams, batches, lengths } = worker;
+            let Worker { buffer, hashed, batches, lengths } = worker;
             batches.resize(SHARDS, [0; BATCH]);
             let batches = &mut batches[..SHARDS];
-            for (_, row) in search.spool.read(search.spool.block(block), buffer)? {
-                grams.read(row, search.budget)?;
-                for &hash in &grams.hashes {
-                    let (shard, place) = place(hash, shard_cells);
-                    let length = lengths[shard];
-                    batches[shard][length] = place;
-                    lengths[shard] = (length + 1) % BATCH;
-                    if length + 1 == BATCH {
-                        count(&mut lock(&shards[shard]), &batches[shard]);
-                    }
+            let mut add = |hash: u64| {
+                let (shard, (cell, slot)) =
+                    ((hash >> (64 - SHARDS.ilog2())) as usize, place(hash, SHARDS * shard_cells));
+                let length = lengths[shard] % BATCH;
+                batches[shard][length] = ((cell - shard * shard_cells) as u32) << 4 | slot;
+                lengths[shard] = length + 1;
+                if length + 1 == BATCH {
+                    count(&mut lock(&shards[shard]), &batches[shard]);
+                }
+            };
+            let strings = search.spool.read(search.spool.block(block), buffer)?.flat_map(|(_, row)| row.strings());
+            for (_, piece) in strings.flat_map(|string| pieces(string, WIDTH.words)) {
+                hashed.read(piece);
+                // Not every short string is a gram, but a bound may be too high.
+                let short = (hashed.words() < WIDTH.words).then(|| hashed.whole_hash());
+                for hash in hashed.grams(WIDTH).chain(short) {
+                    add(hash);
                 }
             }
             Ok(())
         })?;
         for Worker { batches, lengths, .. } in workers {
             for ((shard, batch), length) in shards.iter().zip(batches).zip(lengths) {
-                count(&mut lock(shard), &batch[..length]);
+                count(&mut lock(shard), &batch[..length % BATCH]);
             }
         }
         drop(shards);
-        Ok(Self { cells, shard_cells })
+
+        // Half the size is twice as likely to be in the cache.
+        for at in 0..cells.len() / size_of::<Cell>() {
+            let cell = u32::from_ne_bytes(cells.as_chunks().0[at]);
+            let short = (cell >> SLOTS) as u16 & ((1 << SLOTS) - 1) | LEVEL_OF[(cell >> FURTHER) as usize] << SLOTS;
+            cells.as_chunks_mut().0[at] = short.to_ne_bytes();
+        }
+        Ok(Self(cells))
     }
 
-    /// A bound for each hash. It is 1 only for a gram that occurs once, and stops growing at 255.
+    /// A bound for each hash. It is 1 only for a gram that occurs once, and 255 stands for any number.
     pub fn bounds(&self, hashes: &[u64], bounds: &mut Vec<u8>) {
-        let cells: &[Cell] = self.cells.as_chunks().0;
-        bounds.resize(hashes.len(), 0);
-        let mut waiting = [(0, 0); 128];
-        let mut fetch = |at: usize| {
-            let next = hashes.get(at).map_or((0, 0), |&hash| {
-                let (shard, place) = place(hash, self.shard_cells);
-                (shard * self.shard_cells + (place as usize >> 4), 1u32 << SLOTS << (place & 15))
-            });
-            prefetch(cells, next.0);
-            waiting[at % 128] = next;
-            waiting[at.wrapping_sub(FETCH_AHEAD) % 128]
+        let cells: &[Short] = self.0[..self.0.len() / 2].as_chunks().0;
+        let fetch = |hash| prefetch(cells, place(hash, cells.len()).0);
+        let bound = |hash| {
+            let (cell, slot) = place(hash, cells.len());
+            let cell = u16::from_ne_bytes(cells[cell]);
+            select_unpredictable(cell >> slot & 1 != 0, LEVELS[usize::from(cell >> SLOTS)], 1)
         };
-        (0..FETCH_AHEAD.min(hashes.len())).for_each(|at| _ = fetch(at));
-        for (at, bound) in bounds.iter_mut().enumerate() {
-            let (cell, seen_again) = fetch(at + FETCH_AHEAD);
-            let cell = u32::from_ne_bytes(cells[cell]);
-            *bound = select_unpredictable(cell & seen_again != 0, ((cell >> FURTHER) as u8).saturating_add(2), 1);
-        }
+        let (first, later) = hashes.split_at(FETCH_AHEAD.min(hashes.len()));
+        first.iter().for_each(|&hash| fetch(hash));
+        bounds.clear();
+        bounds.extend(hashes.iter().zip(later).map(|(&hash, &ahead)| {
+            fetch(ahead);
+            bound(hash)
+        }));
+        bounds.extend(hashes[later.len()..].iter().map(|&hash| bound(hash)));
     }
 
     pub fn free(self, search: &Search) {
-        search.budget.give_back(self.cells.len());
+        search.budget.give_back(self.0.len());
     }
 }

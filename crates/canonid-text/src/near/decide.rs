@@ -137,10 +137,18 @@ impl Graph<'_> {
         let mut state = KEPT;
         if others.peek().is_some() {
             let words = spool.read_row(own.row, own_buffer)?;
-            comparison.start(self, own, words)?;
+            comparison.start(self, words)?;
             for (other, _) in others {
-                let (shared, rare) = comparison.shared(self, words, spool.read_row(other.row, other_buffer)?)?;
-                if let Some(similarity) = self.similarity(own, other, shared, rare) {
+                let shared = comparison.shared(self, words, spool.read_row(other.row, other_buffer)?)?;
+                // Mostly it does not matter how many of the grams that only this row has are common.
+                let unshared = own.grams as usize - shared;
+                let most_rare = shared.min(own.rare.min(other.rare) as usize);
+                let similarity =
+                    self.similarity(own, other, shared, (own.rare as usize).saturating_sub(unshared)).or_else(|| {
+                        self.similarity(own, other, shared, most_rare)?;
+                        self.similarity(own, other, shared, own.rare as usize - comparison.unshared_rare(self, words))
+                    });
+                if let Some(similarity) = similarity {
                     twins.push((own.row, other.row, similarity));
                     state = DROPPED;
                     break;
@@ -156,43 +164,37 @@ impl Graph<'_> {
 #[derive(Default)]
 struct Comparison {
     set: GramSet,
-    /// For each distinct gram: whether it is not common, and the last comparison that met it.
-    marks: Vec<(bool, u32)>,
+    /// For each distinct gram, the last comparison that met it.
+    rounds: Vec<u32>,
     round: u32,
     other: Grams,
 }
 
 impl Comparison {
-    fn start(&mut self, graph: &Graph, candidate: &Candidate, words: Words) -> Result<()> {
-        let Self { set, marks, round, .. } = self;
-        set.read(words, graph.search.budget)?;
-        marks.clear();
-        marks.resize(set.grams.hashes.len(), (true, 0));
-        *round = 0;
-        if candidate.rare < candidate.grams {
-            for batch in set.firsts.chunks(32) {
-                batch.iter().for_each(|&at| graph.common.prefetch(set.grams.hashes[at as usize]));
-                for at in batch.iter().map(|&at| at as usize) {
-                    marks[at].0 = !graph.common.has(set.grams.hashes[at], set.grams.text(words, at));
-                }
-            }
-        }
+    fn start(&mut self, graph: &Graph, words: Words) -> Result<()> {
+        self.set.read(words, graph.search.budget)?;
+        self.rounds.clear();
+        self.rounds.resize(self.set.grams.hashes.len(), 0);
+        self.round = 0;
         Ok(())
     }
 
-    /// How many distinct grams the two rows share, and how many of those are not common.
-    fn shared(&mut self, graph: &Graph, words: Words, other: Words) -> Result<(usize, usize)> {
+    /// How many distinct grams the two rows share.
+    fn shared(&mut self, graph: &Graph, words: Words, other: Words) -> Result<usize> {
         self.other.read(other, graph.search.budget)?;
         self.round += 1;
-        let (mut shared, mut rare) = (0, 0);
+        let mut shared = 0;
         for (at, &hash) in self.other.hashes.iter().enumerate() {
             if let Some(first) = self.set.find(words, hash, self.other.text(other, at)) {
-                let (is_rare, round) = &mut self.marks[first];
-                let is_new = std::mem::replace(round, self.round) != self.round;
-                shared += usize::from(is_new);
-                rare += usize::from(is_new & *is_rare);
+                shared += usize::from(std::mem::replace(&mut self.rounds[first], self.round) != self.round);
             }
         }
-        Ok((shared, rare))
+        Ok(shared)
+    }
+
+    /// How many of the grams that the last other row lacked are not common.
+    fn unshared_rare(&self, graph: &Graph, words: Words) -> usize {
+        let unshared = self.set.firsts.iter().map(|&at| at as usize).filter(|&at| self.rounds[at] != self.round);
+        unshared.filter(|&at| !graph.common.has(self.set.grams.hashes[at], self.set.grams.text(words, at))).count()
     }
 }

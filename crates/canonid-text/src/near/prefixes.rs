@@ -61,15 +61,15 @@ impl Prefixes {
                 set.read(words, search.budget)?;
                 let hashes = &set.grams.hashes;
                 counts.bounds(hashes, bounds);
-                order.clear();
-                let mut singles = 0;
+                common.zero_bounds(words, &set.grams, bounds);
+                order.resize(set.firsts.len(), 0);
+                let (mut rare, mut singles) = (0, 0);
                 for at in set.firsts.iter().map(|&at| at as usize) {
-                    if !(common.may_have(bounds[at]) && common.has(hashes[at], set.grams.text(words, at))) {
-                        order.push(u64::from(bounds[at]) << 56 | hashes[at] >> 8);
-                        singles += usize::from(bounds[at] == 1);
-                    }
+                    order[rare] = u64::from(bounds[at]) << 56 | hashes[at] >> 8;
+                    rare += usize::from(bounds[at] != 0);
+                    singles += usize::from(bounds[at] == 1);
                 }
-                let (grams, rare) = (set.firsts.len(), order.len());
+                let (grams, order) = (set.firsts.len(), &mut order[..rare]);
                 templated.extend(similarity.is_reached(grams - rare, grams).then_some(row));
                 if !similarity.is_reached(rare - singles, rare) {
                     continue;

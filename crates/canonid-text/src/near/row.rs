@@ -2,10 +2,13 @@
 
 use crate::{
     GRAM_WORDS, Result, Words,
+    bytes::same,
     grams::{Hashed, Width, pieces},
     memory::Budget,
     table::Table,
 };
+
+pub(super) const WIDTH: Width = Width::new(GRAM_WORDS);
 
 /// Grams in order, with repeats. A string of under five words is one gram, in a row that has a longer one.
 #[derive(Default)]
@@ -24,7 +27,6 @@ impl Grams {
 
     /// Adds a row's grams to those that are there.
     pub fn add(&mut self, row: Words, budget: &Budget) -> Result<()> {
-        const WIDTH: Width = Width::new(GRAM_WORDS);
         /// What a word can take here, in a [`GramSet`] and in a comparison.
         const MOST_BYTES_PER_WORD: usize = 80;
         const LARGE_ROW_BYTES: usize = 64 << 10;
@@ -86,7 +88,7 @@ impl GramSet {
         firsts.clear();
         table.reset(grams.hashes.len() + MOST_SPARE_ROOM.min(3 * grams.hashes.len()));
         for (at, &hash) in grams.hashes.iter().enumerate() {
-            let is_it = |first| grams.text(row, first as usize) == grams.text(row, at);
+            let is_it = |first| same(grams.text(row, first as usize), grams.text(row, at));
             if table.find_or_add(hash, at as u32, is_it).is_none() {
                 firsts.push(at as u32);
             }
@@ -96,6 +98,6 @@ impl GramSet {
 
     #[inline]
     pub fn find(&self, row: Words, hash: u64, gram: &[u8]) -> Option<usize> {
-        self.table.find(hash, |first| self.grams.text(row, first as usize) == gram).map(|first| first as usize)
+        self.table.find(hash, |first| same(self.grams.text(row, first as usize), gram)).map(|first| first as usize)
     }
 }
