@@ -6,6 +6,8 @@ use crate::memory::prefetch;
 const NUMBER: u64 = u32::MAX as u64;
 const EMPTY: u64 = 0;
 const FEWEST_SLOTS: usize = 16;
+/// A smaller table is kept sparse: that costs little memory, and makes fewer branches go wrong.
+const FEWEST_DENSE_SLOTS: usize = 1 << 15;
 
 /// Holds the upper half of each thing's hash and its number. The caller compares the things.
 pub(crate) struct Table {
@@ -30,7 +32,11 @@ impl Table {
 
     /// Empties the table, in time that depends only on how many things are to come.
     pub fn reset(&mut self, things: usize) {
-        let slots = (things * 2).clamp(FEWEST_SLOTS, 1 << 32).next_power_of_two();
+        self.set_slots((things * 2).max(FEWEST_DENSE_SLOTS.min(things * 4)));
+    }
+
+    fn set_slots(&mut self, least: usize) {
+        let slots = least.clamp(FEWEST_SLOTS, 1 << 32).next_power_of_two();
         self.slots.clear();
         self.slots.resize(slots, EMPTY);
         (self.shift, self.length) = (u64::BITS - slots.ilog2(), 0);
@@ -69,6 +75,12 @@ impl Table {
         self.find(hash, |_| true)
     }
 
+    /// A rougher guess, without a branch.
+    #[inline(always)]
+    pub fn first_number(&self, hash: u64) -> u32 {
+        (self.slots[(hash >> self.shift) as usize] as u32).wrapping_sub(1)
+    }
+
     /// The thing's number if it is known. If not, it gets `number`, which must be below `u32::MAX`.
     #[inline(always)]
     pub fn find_or_add(&mut self, hash: u64, number: u32, is_it: impl FnMut(u32) -> bool) -> Option<u32> {
@@ -78,7 +90,7 @@ impl Table {
         };
         self.slots[at] = hash & !NUMBER | u64::from(number + 1);
         self.length += 1;
-        if self.length > self.slots.len() / 4 * 3 {
+        if self.length > self.slots.len() / 4 * if self.slots.len() < FEWEST_DENSE_SLOTS { 1 } else { 3 } {
             self.grow();
         }
         None
@@ -87,7 +99,7 @@ impl Table {
     #[cold]
     fn grow(&mut self) {
         let (old, length) = (std::mem::take(&mut self.slots), self.length);
-        self.reset(old.len());
+        self.set_slots(2 * old.len());
         self.length = length;
         for slot in old.into_iter().filter(|&slot| slot != EMPTY) {
             if let Err(at) = self.probe(slot, |_| false) {

@@ -36,7 +36,7 @@ impl Shard {
 
     #[inline]
     fn prefetch_record(&self, hash: u64) {
-        prefetch(&self.records, self.offsets.guess(hash).unwrap_or(0) as usize);
+        prefetch(&self.records, self.offsets.first_number(hash) as usize);
     }
 
     /// All of a row's grams must come before the next row's. Returns how many rows have had the gram so far.

@@ -81,12 +81,10 @@ pub(super) struct GramSet {
 
 impl GramSet {
     pub fn read(&mut self, row: Words, budget: &Budget) -> Result<()> {
-        /// A sparse table makes fewer branches go wrong, as long as it fits the cache.
-        const MOST_SPARE_ROOM: usize = 4096;
         let Self { grams, firsts, table } = self;
         grams.read(row, budget)?;
         firsts.clear();
-        table.reset(grams.hashes.len() + MOST_SPARE_ROOM.min(3 * grams.hashes.len()));
+        table.reset(grams.hashes.len());
         for (at, &hash) in grams.hashes.iter().enumerate() {
             let is_it = |first| same(grams.text(row, first as usize), grams.text(row, at));
             if table.find_or_add(hash, at as u32, is_it).is_none() {
