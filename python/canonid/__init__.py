@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstableKeyWarning, UnstorableResult, sample
     from canonid._data import assign_split, row_ids, row_splits
     from canonid._jobs import Changes, dedup, diff, overlap, sample_rows, split
+    from canonid._leaks import Leaks, leaks
 
 _LAZY = {
     "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstableKeyWarning", "UnstorableResult", "sample"),
     "_data": ("assign_split", "row_ids", "row_splits"),
     "_jobs": ("Changes", "dedup", "diff", "overlap", "sample_rows", "split"),
+    "_leaks": ("Leaks", "leaks"),
 }
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "MAX_DEPTH",
     "Changes",
     "Difference",
+    "Leaks",
     "Proxy",
     "ReplayMiss",
     "Store",
@@ -52,6 +55,7 @@ __all__ = [
     "diff",
     "digest_of",
     "explain",
+    "leaks",
     "normalize_text",
     "overlap",
     "register",

@@ -109,6 +109,9 @@ def dedup(
     against: Any = None,
     against_key: Paths | None = None,
     dropped: File | None = None,
+    near: bool = False,
+    similarity: float | None = None,
+    no_templates: bool = False,
     **settings: "Unpack[Settings]",
 ) -> Summary: ...
 @overload
@@ -119,6 +122,9 @@ def dedup(
     against: Any = None,
     against_key: Paths | None = None,
     dropped: File | None = None,
+    near: bool = False,
+    similarity: float | None = None,
+    no_templates: bool = False,
     **settings: "Unpack[Settings]",
 ) -> _Table: ...
 @overload
@@ -138,19 +144,28 @@ def dedup(
     against: Any = None,
     against_key: Paths | None = None,
     dropped: File | None = None,
+    near: bool = False,
+    similarity: float | None = None,
+    no_templates: bool = False,
     **settings: Any,
 ) -> Any:
     """Keeps each key's first row, in order, unless the paths or tables in `against` hold that key.
 
     `key` is a path, or several; the default is the whole row. Any other iterable than a table or paths with
     `output` gives an iterator, and its `key` may also be a function of the row.
+
+    With `near`, keys are compared by their words, and a row is also dropped if it shares `similarity` (0.8) of its
+    5-grams with an earlier kept row. `no_templates` turns off the discount for 5-grams that many rows have.
     """
+    if not near and (similarity is not None or no_templates):
+        raise TypeError("similarity= and no_templates= need near=True")
     if not isinstance(rows, Iterable) and hasattr(rows, "collect"):
         raise TypeError("collect a lazy frame first")
     is_table = _tables.is_table(rows) and not (callable(key) and not hasattr(rows, "__arrow_c_stream__"))
     if not (is_table or _is_file(rows) or output is not None):
         passed = {"compress": compress, "against": against, "against_key": against_key, "dropped": dropped}
         names = {name for name, value in passed.items() if value is not None} | settings.keys()
+        names |= {"near"} if near else set()
         for name in names - {"ignore", "normalize"}:
             raise TypeError(f"{name}= is not for an iterable of rows; pass a table, or paths with output=")
         if isinstance(rows, dict) and any(map(_tables.is_table, rows.values())):
@@ -165,7 +180,8 @@ def dedup(
     job, source = native_job(key, given), Input(rows, "rows", own)
     others = [each.source for each in inputs(against, "against", other if source.table is not None else None)]
     to = source.destination("output", output, compress)
-    return source.result(*job.dedup(source.source, others, against_key or [], dropped, to))
+    rule = (similarity, no_templates) if near else None
+    return source.result(*job.dedup(source.source, (others, against_key or []), dropped, to, rule))
 
 
 def _firsts(rows: Iterable[_Row], key: Callable[[_Row], object] | None, seen: Any) -> Iterator[_Row]:

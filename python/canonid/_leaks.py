@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from canonid import _tables
 from canonid._data import Paths, key_paths
-from canonid._jobs import File, Input, Settings, Summary, inputs, native_job
+from canonid._jobs import File, Input, Settings, Summary, inputs, key_columns, native_job
 from canonid._native import data as _native
 
 if TYPE_CHECKING:
@@ -53,13 +53,15 @@ def leaks(
     Every string of a training row is searched, or those at `against_key`. With `ngram`, any so many shared words in a
     row make a leak. `output` gets the rows of training files that hold none. Paraphrases are not found.
     """
-    job, tests, parts = native_job(key, settings), Input(test, "test"), inputs(train, "train")
+    key, against_key = key_paths(key), key_paths(against_key)
+    job, tests = native_job(key, settings), Input(test, "test", key_columns(settings, key))
+    parts = inputs(train, "train", key_columns(settings, against_key))
     if not parts:
         raise TypeError("train must be a table, a path or a list of them")
     table = parts[0].table if len(parts) == 1 else None
     is_written = table is not None or (output, compress) != (None, None)
     to = parts[0].destination("output", output, compress) if is_written else None
-    sources, paths = [part.source for part in parts], key_paths(against_key) or []
+    sources, paths = [part.source for part in parts], against_key or []
     summary, report, masks = _native.leaks(job, tests.source, sources, paths, checked_ngram(ngram), dropped, to)
     findings = json.loads(report)
     leaked = findings if tests.table is None else _tables.rows_of(tests.table, masks[0])

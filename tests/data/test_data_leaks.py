@@ -148,10 +148,12 @@ def test_agrees_with_the_reference_on_real_data_however_it_is_sharded(cli, share
     def number(place):
         return int(place["file"][6:10]) + place["line"] - 1
 
-    assert [(one["test"]["line"] - 1, number(one["train"]), one["match"] == "verbatim", one["share"]) for one in found] == [
-        (test, *best(leaks)) for test, leaks in enumerate(expected) if leaks
-    ]
-    reasons = {row: (test, leak[1]) for test, leaks in reversed(list(enumerate(expected))) for row, leak in leaks.items()}
+    assert [
+        (one["test"]["line"] - 1, number(one["train"]), one["match"] == "verbatim", one["share"]) for one in found
+    ] == [(test, *best(leaks)) for test, leaks in enumerate(expected) if leaks]
+    reasons = {
+        row: (test, leak[1]) for test, leaks in reversed(list(enumerate(expected))) for row, leak in leaks.items()
+    }
     assert {number(one): (one["matched"]["line"] - 1, one["share"]) for one in cli.rows("why.jsonl")} == reasons
 
 

@@ -73,7 +73,9 @@ def test_bad_rows_stop_the_job_or_are_set_aside_once(cli):
     assert cli.read("out.jsonl") == b'{"t": "a b"}\n{"t": "c", "n": NaN}\n'
 
 
-@pytest.mark.parametrize("flags", [["--near", "--similarity", "0"], ["--near", "--similarity", "80"], ["--no-templates"]])
+@pytest.mark.parametrize(
+    "flags", [["--near", "--similarity", "0"], ["--near", "--similarity", "80"], ["--no-templates"]]
+)
 def test_bad_flags(cli, flags):
     assert flags[-2:][0] in cli.error("dedup", *flags)
 
@@ -101,7 +103,9 @@ def test_agrees_with_the_reference_on_real_data(cli, shared, similarity, templat
         return [json.loads(line)[field] for line in (shared / "data" / name).read_bytes().splitlines()[:400]]
 
     texts = column("gsm8k/test.jsonl", "question") + column("gsm-hard/gsmhardv2.jsonl", "input")
-    texts += [text for language in ("zh", "th", "ta", "vi") for text in column(f"xcopa/val.{language}.jsonl", "premise")]
+    texts += [
+        text for language in ("zh", "th", "ta", "vi") for text in column(f"xcopa/val.{language}.jsonl", "premise")
+    ]
     for path in sorted(shared.glob("data/bbh/*.json")):
         texts += [row["input"] for row in json.loads(path.read_text())["examples"][:25]]
     expected = reference.near(list(map(reference.row, texts)), similarity, templates)

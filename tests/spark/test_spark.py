@@ -12,7 +12,7 @@ import pytest
 from pyspark.sql import SparkSession, functions
 
 from canonid import content_id
-from canonid.spark import with_id, with_split
+from canonid.spark import with_id, with_leaks, with_split
 
 RATIOS = {"train": 80, "dev": 10, "test": 10}
 
@@ -105,3 +105,26 @@ def test_mistakes_are_named(spark, source):
         with_split(frame, ratios={"a": -1})
     with pytest.raises(Exception, match="did you mean meta"):
         with_id(frame, "mata").collect()
+
+
+@pytest.mark.parametrize("ngram", [None, 6])
+def test_leaks_agree_with_the_command(spark, tmp_path, ngram):
+    rng = random.Random(5)
+    questions = [" ".join(f"w{rng.randrange(500)}" for _ in range(20)) for _ in range(300)]
+    texts = [rng.choice(questions)[rng.choice([0, 0, 20, 60]) :] if n % 3 == 0 else f"row {n}" for n in range(900)]
+    test, train = tmp_path / "test.jsonl", tmp_path / "train.jsonl"
+    test.write_text("".join(json.dumps({"q": question, "a": "x"}) + "\n" for question in questions))
+    train.write_text("".join(json.dumps({"n": n, "turns": [{"text": text}]}) + "\n" for n, text in enumerate(texts)))
+    flags = ["--key", "q", "--dropped", tmp_path / "why.jsonl", *(["--ngram", str(ngram)] if ngram else [])]
+    assert subprocess.run([sys.executable, "-m", "canonid", "leaks", test, train, *flags]).returncode == 1
+    reasons = map(json.loads, (tmp_path / "why.jsonl").read_text().splitlines())
+    expected = {one["line"] - 1: (f"{test}:{one['matched']['line']}", one["match"], one["share"]) for one in reasons}
+    assert {kind for _, kind, _ in expected.values()} == {"verbatim", "edited"}
+
+    frame = spark.read.json(str(train)).repartition(3)
+    rows = with_leaks(frame, test, key="q", ngram=ngram).collect()
+    assert len(rows) == 900 and {row.n: tuple(row.leak) for row in rows if row.leak} == expected
+    from_frame = with_leaks(frame, spark.read.json(str(test)), key="q", against_key="turns[*].text", ngram=ngram)
+    assert from_frame.where("leak is not null").count() == len(expected)
+    with pytest.raises(TypeError, match="must have strings"):
+        with_leaks(frame, test, key="q", against_key="n")

@@ -6,11 +6,14 @@ use canonid::{Id, Node};
 use crate::{
     key::{IgnoreUse, KeyTypes},
     place::Place,
+    words::FoundText,
 };
 
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub input: usize,
+    /// Its part of the inputs. Parts are numbered in order, and may be read side by side.
+    pub part: usize,
     pub is_first: bool,
     pub is_last: bool,
     /// How many of the file's stored bytes this chunk accounts for.
@@ -42,6 +45,7 @@ impl Chunk {
         spans.len() * (size_of::<Span>() + 2 * size_of::<Id>())
             + texts.bytes.len()
             + json.bytes.len()
+            + self.found.text.bytes()
             + self.prepared.bytes.len()
     }
 
@@ -124,6 +128,7 @@ pub(crate) struct Found {
     pub texts: Texts,
     /// The rows of a CSV or a table as JSON lines.
     pub json: Texts,
+    pub text: FoundText,
     pub faults: Vec<Fault>,
     /// Paths to the rows that seem to lie inside a file's first value, if the chunk has no other.
     pub inner_rows: Vec<canonid::Path>,
@@ -142,6 +147,7 @@ impl Found {
         self.texts.clear();
         self.json.clear();
         self.inner_rows.clear();
+        self.text.clear();
         self.faults.clear();
         self.lines = 0;
         self.types = KeyTypes::default();

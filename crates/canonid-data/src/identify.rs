@@ -7,6 +7,7 @@ use crate::{
     chunk::{Chunk, Fault, Found, Span, Texts},
     error::invalid,
     key::{self, Detail, Keyer, stand_in},
+    words::{TextUse, TextWorker},
 };
 
 /// How many rows [`Detail::Sampled`] looks at in a file's first chunk, and in each later one.
@@ -39,6 +40,7 @@ pub(crate) enum Product<'a> {
     Text,
     /// The ID that gives its position in a split.
     Position(&'a Splitter),
+    Words(TextUse<'a>),
 }
 
 /// What is kept about the row around each key.
@@ -81,6 +83,16 @@ impl<'a> Plan<'a> {
         (0..names.len()).filter(|&at| fields.as_ref().is_none_or(|fields| fields.contains(&names[at]))).collect()
     }
 
+    /// Whether the answer depends on every field of a row.
+    pub fn compares_whole_rows(&self) -> bool {
+        self.key.paths.is_empty() && !matches!(self.product, Product::Words(text_use) if !text_use.compares_rows())
+    }
+
+    /// Whether a row may hold NaN or an infinity, where that gets no ID.
+    pub fn allows_stand_ins(&self) -> bool {
+        !self.key.is_whole_row() || matches!(self.product, Product::Words(_))
+    }
+
     /// Whether only the hash of each key is needed, with no look at its text.
     fn only_hashes(&self) -> bool {
         matches!(self.product, Product::Id)
@@ -115,6 +127,7 @@ pub(crate) struct Identifier<'a> {
     labels: Batch,
     writer: Writer,
     keyer: Keyer,
+    text: TextWorker<'a>,
     keys: Batch,
     rows: Batch,
 }
@@ -132,6 +145,7 @@ impl<'a> Identifier<'a> {
             labels: Batch::new(plan.profile),
             writer: Writer::new(plan.profile),
             keyer: Keyer::new(plan.key.clone(), plan.profile),
+            text: TextWorker::default(),
             keys: Batch::new(plan.profile),
             rows: Batch::new(plan.profile),
         }
@@ -141,6 +155,7 @@ impl<'a> Identifier<'a> {
     pub fn fill(&mut self, chunk: &mut Chunk, read: impl FnOnce(&Chunk, &mut Self)) {
         std::mem::swap(&mut self.found, &mut chunk.found);
         self.found.clear();
+        self.text.start_chunk(chunk.part);
         (self.has_stand_ins, self.member_order) = (false, None);
         self.is_direct = self.plan.key.is_whole_row() && self.plan.only_hashes();
         self.sampled_rows = match self.plan.types {
@@ -187,7 +202,7 @@ impl<'a> Identifier<'a> {
         mut check_end: impl FnMut(usize) -> canonid::Result<()>,
     ) -> canonid::Result<()> {
         match self.identify(|writer| check_end(writer.json_prefix(text)?)) {
-            Err(error) if *error.kind() == ErrorKind::NotFinite && !self.plan.key.is_whole_row() => {
+            Err(error) if *error.kind() == ErrorKind::NotFinite && self.plan.allows_stand_ins() => {
                 self.identify_with_stand_ins(text, &mut check_end, error)
             }
             outcome => outcome,
@@ -224,7 +239,7 @@ impl<'a> Identifier<'a> {
             check_room(whole, name)?;
         }
         let keyed = self.keyer.apply(whole)?;
-        if self.has_stand_ins {
+        if self.has_stand_ins && !matches!(plan.product, Product::Words(_)) {
             stand_in::refuse(keyed.key, &plan.key.paths)?;
         }
         if let Some(path) = plan.label {
@@ -238,6 +253,9 @@ impl<'a> Identifier<'a> {
         match plan.product {
             Product::Id => self.keys.push(|writer| writer.node(keyed.key))?,
             Product::Text => found.texts.push_line(keyed.key),
+            Product::Words(text_use) => {
+                self.text.add(text_use, (keyed.key, &plan.key.paths), found.spans.len(), &mut found.text)?;
+            }
             Product::Position(splitter) => {
                 self.keys.push(|writer| splitter.wrap(writer, |writer| writer.node(keyed.key)))?;
             }

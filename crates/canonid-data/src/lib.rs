@@ -30,10 +30,12 @@ mod place;
 mod scan;
 mod seen;
 mod splitter;
+mod words;
 
 #[doc(hidden)]
 pub use arrow::layouts::map_children;
 pub use arrow::{row_ids, row_splits};
+pub use canonid_text::{NearRule, Similarity};
 pub use error::{Error, Result, RowError};
 pub use input::{Compression, Encoding, Format, MAX_ROW_BYTES, ReadOptions, Source};
 pub use key::{Key, Normalize};

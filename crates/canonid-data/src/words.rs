@@ -134,7 +134,9 @@ fn test_texts(row: Node, paths: &[Path]) -> canonid::Result<Vec<Vec<u8>>> {
             Ok(()) if has_string(Node::new(&text)) => None,
             Ok(()) => Some(no_text(Node::new(&text), std::slice::from_ref(path))),
             // Some elements may have the text, and must not go unseen.
-            Err(error) if path.0[..error.path().0.len().saturating_sub(1)].contains(&Segment::Each) => return Err(error),
+            Err(error) if path.0[..error.path().0.len().saturating_sub(1)].contains(&Segment::Each) => {
+                return Err(error);
+            }
             Err(error) => Some(error),
         };
         texts.push(if problem.is_none() { text } else { Vec::new() });

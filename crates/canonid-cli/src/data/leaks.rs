@@ -77,8 +77,10 @@ fn rate(leaked: u64, all: u64, noun: &str) -> String {
 
 fn summary(done: &LeaksSummary, job: &jobs::Leaks) -> String {
     let (verbatim, edited) = (count(done.verbatim), count(done.leaked - done.verbatim));
-    let mut lines =
-        vec![format!("leaked: {}: {verbatim} verbatim, {edited} edited", rate(done.leaked, done.test_rows, "test row"))];
+    let mut lines = vec![format!(
+        "leaked: {}: {verbatim} verbatim, {edited} edited",
+        rate(done.leaked, done.test_rows, "test row")
+    )];
     if done.files.len() > 1 {
         lines.extend(done.files.iter().map(|file| format!("  {}: {}", file.file, rate(file.leaked, file.rows, "row"))));
     }

@@ -3,6 +3,7 @@
 mod dedup;
 mod diff;
 mod id;
+mod leaks;
 mod overlap;
 mod report;
 mod sample;
@@ -16,7 +17,7 @@ pub enum Command {
     Id(id::Id),
     /// Print each row's canonical text, which is what its ID is the hash of
     Canon(id::Canon),
-    /// Keep each key's first row
+    /// Keep each key's first row, or with --near the first of rows that are nearly the same
     Dedup(dedup::Dedup),
     /// Deal rows into piles by their keys, so that no row ever moves
     Split(split::Split),
@@ -24,6 +25,8 @@ pub enum Command {
     Sample(sample::Sample),
     /// List the rows of A whose key is in B; exit 1 if there are any
     Overlap(overlap::Overlap),
+    /// List the test rows that stand inside training rows, verbatim or lightly edited; exit 1 if there are any
+    Leaks(leaks::Leaks),
     /// List the added, removed and changed rows, whatever their order; exit 1 if there are any
     Diff(diff::Diff),
 }
@@ -38,6 +41,7 @@ impl Command {
             Self::Split(command) => command.run(),
             Self::Sample(command) => command.run(),
             Self::Overlap(command) => command.run(),
+            Self::Leaks(command) => command.run(),
             Self::Diff(command) => command.run(),
         }
     }

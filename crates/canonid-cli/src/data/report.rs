@@ -8,7 +8,7 @@ use std::{
 use canonid_data::{FileName, Totals};
 use serde::Serialize;
 
-/// The exit status of `overlap` and `diff` when they find something.
+/// The exit status of `overlap`, `leaks` and `diff` when they find something.
 const FOUND: u8 = 1;
 const MOST_FILES_SHOWN: usize = 4;
 const BUFFER_BYTES: usize = 64 << 10;

@@ -31,7 +31,7 @@ pub(crate) fn identify_rows(batch: &RecordBatch, identifier: &mut Identifier) {
     let encoder =
         |uses_stand_ins| Encoders { profile: plan.profile, uses_stand_ins }.object(used.iter().map(|&at| columns[at]));
 
-    identifier.has_stand_ins = !plan.key.is_whole_row();
+    identifier.has_stand_ins = plan.allows_stand_ins();
     let (write_row, show_row) = (encoder(identifier.has_stand_ins), std::cell::LazyCell::new(|| encoder(true)));
     let lone_field = plan.lone_field().and_then(|name| match used[..] {
         [at] if names[at] == name => {

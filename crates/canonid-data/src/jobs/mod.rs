@@ -3,6 +3,8 @@
 mod dedup;
 mod diff;
 mod ids;
+mod leaks;
+mod near;
 mod old_piles;
 mod overlap;
 mod sample;
@@ -11,6 +13,8 @@ mod split;
 pub use dedup::{Dedup, DedupSummary};
 pub use diff::{Diff, DiffSummary, RowChange};
 pub use ids::{Ids, Listing};
+pub use leaks::{Coverage, LeakedRow, Leaks, LeaksSummary, TestFile, TestIndex};
+pub use near::NearSummary;
 pub use overlap::{Match, Overlap, OverlapSummary};
 pub use sample::{Sample, SampleSummary};
 pub use split::{Pile, Split, SplitSummary};

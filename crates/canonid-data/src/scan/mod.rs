@@ -203,15 +203,16 @@ impl<'a> Scanner<'a> {
         // Chunks that wait for their turn give up their text, if they can, for the next ones to be read into.
         let spare_buffers = &Mutex::new(Vec::<Buffer>::new());
         let parts = which.clone().zip(&mut readers[which]).flat_map(|(number, opened)| {
-            inputs[number].parts(opened.take(), &options.read, plan).map(move |mut read| {
-                move |chunk: &mut Chunk| {
-                    chunk.input = number;
-                    if chunk.text.capacity() == 0 {
-                        chunk.text = lock(spare_buffers).pop().unwrap_or_default();
-                    }
-                    read(chunk)
+            inputs[number].parts(opened.take(), &options.read, plan).map(move |read| (number, read))
+        });
+        let parts = parts.enumerate().map(|(part, (input, mut read))| {
+            move |chunk: &mut Chunk| {
+                (chunk.input, chunk.part) = (input, part);
+                if chunk.text.capacity() == 0 {
+                    chunk.text = lock(spare_buffers).pop().unwrap_or_default();
                 }
-            })
+                read(chunk)
+            }
         });
         let new_worker = || {
             let mut identifier = Identifier::new(*plan);
@@ -311,7 +312,7 @@ impl Options {
 /// A partitioned table keeps a column in the names of its folders. Rows without it must not be taken for whole.
 fn check_partitions(input: &Input, plan: &Plan) -> Result<()> {
     let Origin::Found { partitions } = &input.origin else { return Ok(()) };
-    let needs_whole_rows = plan.keeps_rows || plan.key.paths.is_empty() || plan.row_facts == RowFacts::IdAndText;
+    let needs_whole_rows = plan.keeps_rows || plan.compares_whole_rows() || plan.row_facts == RowFacts::IdAndText;
     let is_lost = |name: &&String| needs_whole_rows && !input.layout.columns().contains(&name.as_str());
     partitions.iter().find(is_lost).map_or(Ok(()), |name| {
         let problem = format!(

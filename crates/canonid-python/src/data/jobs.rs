@@ -160,18 +160,22 @@ impl Job {
         &self,
         py: Python<'_>,
         rows: &Source,
-        against: Vec<PyRef<'_, Source>>,
-        against_key: Vec<String>,
+        against: (Vec<PyRef<'_, Source>>, Vec<String>),
         dropped: Option<PathBuf>,
         output: Target,
+        near: Option<(Option<f64>, bool)>,
     ) -> PyResult<(String, Option<Mask>)> {
         let job = jobs::Dedup {
             files: vec![rows.source.clone()],
-            against: against.iter().map(|other| other.source.clone()).collect(),
-            against_key: parse_paths(against_key)?,
+            against: against.0.iter().map(|other| other.source.clone()).collect(),
+            against_key: parse_paths(against.1)?,
             dropped,
             output: destination(output)?,
         };
+        if let Some(rule) = near.map(super::text::near_rule).transpose()? {
+            let done = self.run(py, |options| job.run_near(rule, options))?;
+            return Ok((json(&done)?, rows.mask(&done.table_rows)));
+        }
         let done = self.run(py, |options| job.run(options))?;
         Ok((json(&done)?, rows.mask(&done.table_rows)))
     }

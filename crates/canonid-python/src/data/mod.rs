@@ -3,6 +3,7 @@
 mod arrow;
 mod dictionaries;
 mod jobs;
+mod text;
 
 use std::str::FromStr;
 
@@ -24,6 +25,7 @@ pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Splitter>()?;
     module.add_function(wrap_pyfunction!(arrow::column, &module)?)?;
     jobs::register(&module)?;
+    text::register(&module)?;
     parent.add("data", module)
 }
 

@@ -71,6 +71,9 @@ impl TestIndex {
     fn find(&self, job: &Bound<'_, Job>, train: &Source, against_key: Vec<String>) -> PyResult<Reasons> {
         let paths = parse_paths(against_key)?;
         let found = job.get().run(job.py(), |options| self.0.find(&train.source, &paths, options))?;
-        Ok(found.into_iter().map(|(row, place, coverage)| (row, place.to_owned(), coverage.r#match, coverage.share)).collect())
+        Ok(found
+            .into_iter()
+            .map(|(row, place, coverage)| (row, place.to_owned(), coverage.r#match, coverage.share))
+            .collect())
     }
 }

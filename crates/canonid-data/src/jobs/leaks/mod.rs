@@ -140,12 +140,9 @@ type Best = (Leak, Place, u64);
 
 impl Leaks {
     /// Does the job, and then passes each leaked row to `report` in the test set's order.
-    pub fn run(
-        &self,
-        options: &Options,
-        mut report: impl FnMut(LeakedRow) -> io::Result<()>,
-    ) -> Result<LeaksSummary> {
-        let (mut scanner, [test, train]) = Scanner::open([slice::from_ref(&self.test), &self.train], options, Access::Rows)?;
+    pub fn run(&self, options: &Options, mut report: impl FnMut(LeakedRow) -> io::Result<()>) -> Result<LeaksSummary> {
+        let (mut scanner, [test, train]) =
+            Scanner::open([slice::from_ref(&self.test), &self.train], options, Access::Rows)?;
         let inputs = scanner.inputs.clone();
         let mut dropped = scanner.side_output(self.dropped.as_deref())?;
         let mut writer = self.output.as_ref().map(|to| scanner.row_writer(to, train.clone(), None)).transpose()?;

@@ -41,7 +41,9 @@ impl TestIndex {
     pub fn unpack(bytes: &[u8]) -> Result<Self> {
         let packed = serde_json::from_slice(bytes).ok().filter(|packed: &Packed| packed.version == VERSION);
         let Some(Packed { ngram, texts, places, .. }) = packed else {
-            return Err(Error::Refused(format!("the test set was packed by another version of canonid than {VERSION}")));
+            return Err(Error::Refused(format!(
+                "the test set was packed by another version of canonid than {VERSION}"
+            )));
         };
         let mut set = TestSet::default();
         texts.iter().try_for_each(|text| set.add(Words::new(text.as_bytes())).map(drop))?;

@@ -57,7 +57,9 @@ impl TestRows {
                 Ok(())
             },
         )?;
-        if let Some((path, _)) = rows.paths.iter().zip(are_used).find(|(_, is_used)| !is_used && !rows.places.is_empty()) {
+        if let Some((path, _)) =
+            rows.paths.iter().zip(are_used).find(|(_, is_used)| !is_used && !rows.places.is_empty())
+        {
             return Err(Error::Refused(format!("no test row has text at the key {}", path.shortened())));
         }
         for file in rows.files() {
