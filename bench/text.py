@@ -1,6 +1,6 @@
 """`canonid leaks` and `dedup --near` beside their peers, on real text.
 
-    cargo build --release && python bench/text.py [leaks] [near] [growth] [hard] [recall] [precision]
+    cargo build --release && python bench/text.py [leaks] [near] [growth] [hard] [known] [recall] [precision]
 
 Ours is timed as a whole process, with its output synced to disk. The peers run inside this one, so their start-up is
 free. Making the inputs needs Debian's `apt-get`, and about 300 MB of downloads.
@@ -216,7 +216,44 @@ def precision() -> None:
     print_table("Near duplicates: recall, precision", header, map(row, SOURCES))
 
 
+def known() -> None:
+    """Public data whose leaks are known. Each answer is checked against the plain reference, on all rows."""
+    bbh = [json.loads(path.read_text())["examples"] for path in sorted((DATA / "bbh").glob("*.json"))]
+    odd, even = ([item["input"] for items in bbh for item in items[start::2]] for start in (1, 0))
+    train, test = (read(DATA / f"gsm8k/{name}.jsonl", "question") for name in ("train", "test"))
+
+    def rows(name: str) -> list[object]:
+        return [json.loads(line) for line in (DATA / name).open("rb")]
+
+    def row(name: str, tests: list[str], train: list[object]) -> Row:
+        paths, cells = (scratch("known-test.jsonl"), scratch("known-train.jsonl")), []
+        for path, values in zip(paths, (tests, train), strict=True):
+            path.write_bytes(b"".join(lines({"text": one} for one in values)))
+        for ngram in (None, 13):
+            flags = ["--dropped", scratch("dropped.jsonl"), *(["--ngram", ngram] if ngram else [])]
+            found = findings(*leaks_command(*paths), *flags)
+            right = reference.leaks([*map(reference.row, tests)], [*map(reference.training_row, train)], ngram)
+            assert [leak["test"]["line"] - 1 for leak in found] == [at for at, leaks in enumerate(right) if leaks]
+            for leak in found:
+                leaks, ours = right[leak["test"]["line"] - 1], (leak["match"] == "verbatim", leak["share"])
+                assert leaks[leak["train"]["line"] - 1] == ours and (ngram or ours == max(leaks.values()))
+            holders = {line - 1 for line in read(scratch("dropped.jsonl"), "line")}
+            assert holders == set().union(*right)
+            cells += [f"{len(found):,} of {len(tests):,}", f"{len(holders):,} of {len(train):,}"]
+        return [name, *cells]
+
+    cases = [
+        ("GSM8K train; chat rows made from it", train, rows("chat/chat_train.jsonl")),
+        ("GSM8K test; gsm-hard, with other numbers", test, read(DATA / "gsm-hard/gsmhardv2.jsonl", "input")),
+        ("GSM8K test; GSM8K train", test, rows("gsm8k/train.jsonl")),
+        ("GSM8K test; unrelated prose", test, read(corpus("prose"))[::13][:4000]),
+        ("Every other BBH item; the rest", odd, even),
+    ]
+    header = ["Test rows; training rows", "Leaked", "Holding a leak", "--ngram 13: leaked", "Holding a leak"]
+    print_table("Known leaks", header, itertools.starmap(row, cases))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (leaks, near, growth, hard, recall, precision)}
+    parts = {part.__name__: part for part in (leaks, near, growth, hard, known, recall, precision)}
     for name in sys.argv[1:] or parts:
         parts[name]()

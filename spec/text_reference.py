@@ -82,7 +82,7 @@ def leaks(tests: Sequence[Row], train: Sequence[Row], ngram: int | None = None) 
             shared = test_grams & train_grams[number]
             if shared == test_grams and all(holds(train[number], string) for string in test):
                 yield number, (True, 1.0)
-            elif ngram or 2 * width * len(shared) > own:
+            elif ngram or any(counts[gram] <= 4 for gram in shared):
                 covered = len(under(test, shared) - template)
                 if covered > 0 if ngram else covered >= 8 and 2 * covered > own:
                     yield number, (False, covered / own)

@@ -33,7 +33,7 @@ impl Stretches {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, words: &[u8], [start, end]: [u32; 2], hash: u64, text: u32) -> u32 {
         let (new, spans) = (self.spans.len() as u32, &self.spans);
         let of = |[start, end]: [u32; 2]| &words[start as usize..end as usize];
@@ -74,6 +74,17 @@ impl Stretches {
     }
 }
 
+/// Sets of about four bits. Looking one up is quicker than making it.
+static PATTERNS: [u64; 1024] = {
+    let (mut patterns, mut at) = ([0; 1024], 0);
+    while at < patterns.len() {
+        let mixed = (at as u64 * 2 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_pow(3);
+        patterns[at] = 1 << (mixed >> 58) | 1 << (mixed >> 52 & 63) | 1 << (mixed >> 46 & 63) | 1 << (mixed >> 40 & 63);
+        at += 1;
+    }
+    patterns
+};
+
 /// Rules out most grams that the test set lacks, from memory small enough to stay in the cache.
 pub(super) struct Filter(Vec<u64>);
 
@@ -85,7 +96,7 @@ impl Filter {
     #[inline(always)]
     fn place(&self, hash: u64) -> (usize, u64) {
         let word = ((hash >> 32) * self.0.len() as u64) >> 32;
-        (word as usize, 1 << (hash >> 26 & 63) | 1 << (hash >> 20 & 63) | 1 << (hash >> 14 & 63))
+        (word as usize, PATTERNS[(hash >> 22) as usize % PATTERNS.len()])
     }
 
     fn add(&mut self, hash: u64) {
