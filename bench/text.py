@@ -2,8 +2,8 @@
 
     cargo build --release && python bench/text.py [leaks] [near] [growth] [hard] [known] [recall] [precision]
 
-Ours is timed as a whole process, with its output synced to disk. The peers run inside this one, so their start-up is
-free. Making the inputs needs Debian's `apt-get`, and about 300 MB of downloads.
+Ours is timed as a whole process. The peers run inside this one, so their start-up is free. Making the inputs needs
+Debian's `apt-get`, and about 300 MB of downloads.
 """
 
 import itertools

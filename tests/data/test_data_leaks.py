@@ -168,3 +168,11 @@ def test_agrees_with_the_reference_on_real_data_however_it_is_sharded(cli, share
 def test_known_leaks_of_gsm8k(shared, test, train, against_key, counts):
     found = canonid.leaks(shared / "data" / test, shared / "data" / train, key="question", against_key=against_key)
     assert counts.items() <= found.summary.items()
+
+
+def test_partitioned_training_rows_are_searched_but_not_written_without_their_column(cli):
+    (cli.folder / "train/lang=en").mkdir(parents=True)
+    pyarrow.parquet.write_table(pyarrow.table({"text": ["Hello", EDITED]}), cli.folder / "train/lang=en/0.parquet")
+    command = ["leaks", cli.write("test.jsonl", TEST), "train", "-k", "q"]
+    assert "train/lang=en/0.parquet#2\tedited" in cli.lines(*command, status=1)[0]
+    assert "would be lost" in cli.error(*command, "-o", "clean.parquet")

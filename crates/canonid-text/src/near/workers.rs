@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 const MOST_THREADS: usize = 16;
 /// Less than this is done before a thread could start.
-const WORDS_PER_THREAD: usize = if cfg!(test) { 1 } else { 20_000 };
+const WORDS_PER_THREAD: usize = if cfg!(test) { 1 } else { 200_000 };
 
 pub(super) struct Workers<'a> {
     threads: usize,
