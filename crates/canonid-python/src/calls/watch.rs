@@ -187,7 +187,7 @@ impl Watch {
                 members
             }
             Builtin::Tuple => elements(value),
-            Builtin::Other => return value.is_exact_instance_of::<PyBytes>(),
+            Builtin::Other => return value.is_exact_instance_of::<PyBytes>() || values::is_bare_path(value),
             _ => return true,
         };
         members.iter().filter(|member| !self.note_plain(member, keys)).count() == 0

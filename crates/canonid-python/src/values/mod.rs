@@ -8,7 +8,10 @@ mod walker;
 
 use canonid::{Error, Id, Node, Profile, Writer};
 use pyo3::prelude::*;
-pub use {objects::register, walker::Walker};
+pub use {
+    objects::{is_bare_path, register},
+    walker::Walker,
+};
 
 use crate::errors::to_python;
 

@@ -126,11 +126,15 @@ def _tensor(tensor: Any) -> list[object]:
     return [str(tensor.dtype), list(tensor.shape), data.numpy()]
 
 
+_OPENAI_SETTINGS = (
+    *("base_url", "api_type", "api_version", "azure_endpoint", "organization", "project"),
+    *("default_headers", "default_query", "http_client"),
+)
+
+
 def _openai_settings(module: Any) -> dict[str, Any]:
-    names = (
-        "base_url api_type api_version azure_endpoint organization project default_headers default_query http_client"
-    )
-    return {name: vars(module).get(name) for name in names.split()}
+    now = vars(module)
+    return {name: now[name] for name in _OPENAI_SETTINGS if now.get(name) is not None}
 
 
 def _openai_module_client(_: object) -> dict[str, Any]:

@@ -105,6 +105,14 @@ pub fn is_overridden(value: &Object, method: &str) -> bool {
     provider.is_some_and(|class| !class.is_native())
 }
 
+/// Whether this is one of pathlib's own paths, which cannot change.
+pub fn is_bare_path(value: &Object) -> bool {
+    let class = Class::of(value);
+    let plan = plan::of(&class);
+    let is_path = matches!(plan.reader, Some((known::Reader::Path, _)));
+    is_path && plan.is_library && !class.has_instance_dict() && plan.rules.reduce.is_none()
+}
+
 /// A TypeError for a value, with its type's name before `problem`.
 fn unsupported(value: &Object, problem: &str) -> Error {
     ErrorKind::Unsupported(format!("{} {problem}", type_name(value))).into()
