@@ -20,13 +20,31 @@ from canonid._native import (
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstableKeyWarning, UnstorableResult, sample
+    from canonid._calls import (
+        Explanation,
+        Proxy,
+        ReplayMiss,
+        Store,
+        StoreError,
+        UnstableKeyWarning,
+        UnstorableResult,
+        sample,
+    )
     from canonid._data import assign_split, row_ids, row_splits
     from canonid._jobs import Changes, dedup, diff, overlap, sample_rows, split
     from canonid._leaks import Leaks, leaks
 
 _LAZY = {
-    "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstableKeyWarning", "UnstorableResult", "sample"),
+    "_calls": (
+        "Explanation",
+        "Proxy",
+        "ReplayMiss",
+        "Store",
+        "StoreError",
+        "UnstableKeyWarning",
+        "UnstorableResult",
+        "sample",
+    ),
     "_data": ("assign_split", "row_ids", "row_splits"),
     "_jobs": ("Changes", "dedup", "diff", "overlap", "sample_rows", "split"),
     "_leaks": ("Leaks", "leaks"),
@@ -38,6 +56,7 @@ __all__ = [
     "Changes",
     "Difference",
     "Leaks",
+    "Explanation",
     "Proxy",
     "ReplayMiss",
     "Store",

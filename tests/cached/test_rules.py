@@ -218,6 +218,13 @@ case(
     {"$APP_MODEL": "«a|b»"},
     needs="pydantic_settings",
 )
+case(
+    "key that is no credential in pydantic-settings",
+    "import pydantic_settings as s\nclass S(s.BaseSettings): sort_key: str",
+    "S().sort_key",
+    {"$SORT_KEY": "«a|b»"},
+    needs="pydantic_settings",
+)
 case("global by name", "limit_x = limit_y = «1|2»", "globals()['limit_' + q]")
 case("global in eval", "rate = «1|2»", "eval(bytes.fromhex('72617465'))")
 case("lone getter's result", LRU + "def h(): return {'m': 1}\n«|h()['m'] = 2»", "h()['m']")

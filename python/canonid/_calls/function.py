@@ -152,7 +152,10 @@ class Function:
                     yield results
             finally:
                 # A caller that catches this call's exception has still acted on what it read.
-                reads = conditions.reads_of(call, done)
+                try:
+                    reads = conditions.reads_of(call, done)
+                except OSError as error:
+                    reads, done.problem = {}, f"its reads could not be followed ({error.strerror})"
             self._commit(call, arguments, results[0], done, reads)
         except BaseException as error:
             if call.is_claimed:

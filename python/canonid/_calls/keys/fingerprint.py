@@ -464,7 +464,8 @@ class Fingerprint(Describer):
         for cls in list(self.classes.values()) if "__subclasses__" in self.attributes else ():
             if self._label(cls, "subclasses", "")[1]:
                 self.watch.call(functools.partial(_subclass_addresses, cls))
-                subclasses = [self.own_class(one, self._scope, is_value=True) for one in type.__subclasses__(cls)]
+                found: list[type] = type.__subclasses__(cls)
+                subclasses = [self.own_class(one, self._scope, is_value=True) for one in found]
                 self._put(f"subclasses of {full_name(cls)}", subclasses)
         builtins_used = {chain[0] for uses in self.uses.values() for chain in uses.globals}
         if "type" in builtins_used or "__class__" in self.attributes or {"replace", "evolve"} & self.library_names:

@@ -183,10 +183,12 @@ _is_litellm_setting = re.compile(
     r"|(drop|modify)_params|model_alias_map|(\w+_)?fallbacks|custom_(prompt_dict|provider_map)|add_function_to_prompt"
     r"|a?client_session|(pre|post)_call_rules|enable_json_schema_validation|use_litellm_proxy|network_mock"
     r"|route_all_\w+|use_chat_completions_\w+|reasoning_\w+|\w+_thinking_\w+|gemini_include_\w+|disable_stop_\w+"
-    r"|openai_system_messages_first|disable_add_prefix_to_prompt|disable_copilot_\w+|(banned_keywords|blocked_user)_list"
+    r"|openai_system_messages_first|disable_add_prefix_to_prompt|disable_copilot_\w+"
+    r"|(banned_keywords|blocked_user)_list"
 ).fullmatch
 _is_dspy_plumbing = re.compile(
-    r"trace|callbacks|\w*(history|usage|traceback|stream|warn|caller)\w*|async_max_workers|num_threads|max_(errors|trace_size)"
+    r"trace|callbacks|\w*(history|usage|traceback|stream|warn|caller)\w*"
+    r"|async_max_workers|num_threads|max_(errors|trace_size)"
 ).fullmatch
 
 

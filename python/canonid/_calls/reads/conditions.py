@@ -25,6 +25,8 @@ _DECLARED = "value"
 _OF_PATHS = {"file": states.file, "folder": states.listing, "path": states.kind, "files in": states.files_in}
 # Above this, the files that a loader has kept from one folder count as that folder's.
 _MOST_KEPT_IN_FOLDER = 32
+_FIRST_SEEN: dict[str, Seen] = {}
+"""The files that were loaded where no trace saw it, as they were when that was noticed or they were read again."""
 
 
 class Unsteady(Exception):
@@ -63,6 +65,9 @@ class Conditions:
 
     def reads_of(self, call: Call, done: Trace) -> dict[Read, Seen]:
         """What counts of all that a call has read, or been given by loaders. The calls around it are told."""
+        _FIRST_SEEN.update(
+            (seen.path, seen) for (kind, _), seen in done.reads.items() if kind == "file" and seen.path in _FIRST_SEEN
+        )
         kept = done.kept()
         for package in self.fingerprint.used_packages & trace.KEPT_BY_LIBRARY.keys():
             kept = trace.KEPT_BY_LIBRARY[package].copy() | kept
@@ -91,7 +96,11 @@ class Conditions:
                 state = seen.state[:32] if is_taken else self._state(kind, portable, watch)
             found[f"{kind}: {portable}"] = state
         for label in self._globals_by_name(call, reads):
-            found[f"global: {label}"] = self._state("global", label, watch)
+            try:
+                found[f"global: {label}"] = self._state("global", label, watch)
+            except (TypeError, ValueError):
+                name = label.rpartition(".")[2]
+                raise Unsteady(f"it may have read {name}, which cannot be identified", repr(name)) from None
         # A result that names the project's folder is right only there.
         if any(root in result for root in self._project.roots):
             found["project folder: "] = self._state("project folder", "", watch)
@@ -102,6 +111,8 @@ class Conditions:
 
     def _counts(self, read: Read, seen: Seen, call: Call, done: Trace) -> bool:
         kind, name = read
+        if kind == "variable" and not seen.is_direct and states.is_the_machines(name) and name not in self._strings:
+            return False
         if kind not in _OF_PATHS:
             return not self._is_versioned and name not in self._ignore
         path = seen.path
@@ -129,13 +140,14 @@ class Conditions:
         return seen.path if inside is None else _PROJECT + inside.removeprefix("./")
 
     @functools.cached_property
+    def _strings(self) -> set[str]:
+        return {text for uses in self.fingerprint.uses.values() for text in uses.strings}
+
+    @functools.cached_property
     def _spells_out_its_folder(self) -> bool:
-        strings = (text for uses in self.fingerprint.uses.values() for text in uses.strings)
-        return any(
-            text.startswith(("/", "~")) and len(text) > 1 and root.startswith(os.path.expanduser(text)[: len(root)])
-            for text in strings
-            for root in self._project.roots
-        )
+        """Such code reads the same files wherever the project is."""
+        paths = [os.path.expanduser(text) for text in self._strings if text.startswith(("/", "~")) and len(text) > 1]
+        return any(root.startswith(path[: len(root)]) for path in paths for root in self._project.roots)
 
     def _located(self, name: str) -> str:
         return self._project.absolute(name.removeprefix(_PROJECT)) if name.startswith(_PROJECT) else name
@@ -162,22 +174,18 @@ class Conditions:
 
     def _hash_of_variable(self, name: str, value: str | None) -> str | None:
         value = states.setting(name, value)
-        return (
-            None
-            if value is None
-            else digest_of(name, self._project.relative(value), self._project.relative(value) or value)[:32]
-        )
+        if value is None:
+            return None
+        inside = self._project.relative(value)
+        return digest_of(name, [inside] if inside else value)[:32]
 
     def _is_scanned(self, variable: str, library: str) -> bool:
         """The user's code may pick out any variable. A library picks its own, or the fields of the user's settings."""
-        if variable in self._ignore or not states.counts(variable) or states.is_the_machines(variable):
-            return False
         name = variable.lower()
-        return (
-            not library
-            or name.startswith(library.partition("_")[0] + "_")
-            or any(map(name.endswith, self._setting_names))
-        )
+        is_picked = not library or name.startswith(library.partition("_")[0] + "_")
+        is_named = variable in self._strings or any(f"_{name}".endswith(f"_{one}") for one in self._setting_names)
+        is_counted = is_named or (is_picked and not states.is_the_machines(variable))
+        return is_counted and states.counts(variable) and variable not in self._ignore
 
     @functools.cached_property
     def _setting_names(self) -> set[str]:
@@ -193,7 +201,7 @@ class Conditions:
         """The globals that `eval` has named, or whose names the code and the arguments could have put together."""
         if not self.fingerprint.open_namespaces:
             return
-        texts = [call.arguments, *(text for uses in self.fingerprint.uses.values() for text in uses.strings)]
+        texts = [call.arguments, *self._strings]
         words = set(re.findall(r"[^\W_]+", " ".join(texts).lower()))
         for module, namespace in self.fingerprint.open_namespaces.items():
             for name in list(namespace):
@@ -234,10 +242,8 @@ def _as_it_is(read: Read) -> Seen:
     return Seen(os.path.abspath(name), native.stamp(name) if kind == "file" else None) if kind in _OF_PATHS else Seen()
 
 
-@functools.cache
 def _first_seen(path: str) -> Seen:
-    """A file that was loaded where no trace saw it."""
-    return _as_it_is(("file", path))
+    return _FIRST_SEEN.setdefault(os.path.abspath(path), _as_it_is(("file", path)))
 
 
 def _by_folder(kept: dict[Read, Seen]) -> dict[Read, Seen]:

@@ -155,8 +155,8 @@ _scans: set[object] = set()
 def _get_variable(origin: Origin, key: Any) -> None:
     (is_direct, instruction), name = _asker(origin), os.fsdecode(key) if isinstance(key, str | bytes) else ""
     is_direct &= not any(frame.f_code.co_name == "expanduser" for frame in origin.callers)
-    if name and instruction not in _scans and states.counts(name) and (is_direct or not states.is_the_machines(name)):
-        trace.note(("variable", name), Seen(state=(states.variable(name, Watch()),)), origin)
+    if name and instruction not in _scans and states.counts(name):
+        trace.note(("variable", name), Seen("", (states.variable(name, Watch()),), is_direct), origin)
 
 
 @_observer

@@ -17,7 +17,8 @@ _SYSTEM = re.compile(
     r"|/etc/([^/]*$|(ssl|pki|ca-certificates|fonts|alternatives|crypto-policies)/)|.*/data-gym-cache(/|$)"
 )
 _HOME = re.compile(
-    r"/(\.(cache|netrc|aws|azure|boto|ssh|duckdb|pyenv|local/(lib|bin)|\w*_cache|config/(gcloud|anthropic|openai|matplotlib))"
+    r"/(\.(cache|netrc|aws|azure|boto|ssh|duckdb|pyenv|local/(lib|bin)|\w*_cache"
+    r"|config/(gcloud|anthropic|openai|matplotlib))"
     r"|_netrc|Library/Caches)(/|$)"
 )
 STORES: set[str] = set()

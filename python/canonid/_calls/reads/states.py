@@ -17,10 +17,10 @@ _OURS = re.compile(
 # What differs between machines and sessions, and what libraries read to log, to wait or to log in.
 _MACHINE = re.compile(
     r"_|CI|COLUMNS|LINES|DISPLAY|HOME|HOSTNAME|LANG(UAGE)?|LOGNAME|NETRC|(OLD)?PWD|SHELL|SHLVL|TE?MP(DIR)?|USER(NAME)?"
-    r"|\w*(PATH|COLOR(TERM|S)?|TIMEOUT|RETRIES|THREADS|_LOG(_LEVEL)?|_DEBUG|_VERBOSE|_HOME|_CACHE|CACHE_?DIR|KEY|TOKEN|SECRET)"
+    r"|(LD_LIBRARY_|MAN|CLASS|GO|NODE_|PKG_CONFIG_)?PATH|REQUEST_METHOD|TOKENIZERS_PARALLELISM|\w*TELEMETRY\w*"
+    r"|\w*(COLOR(TERM|S)?|TIMEOUT|RETRIES|THREADS|_LOG(_LEVEL)?|_DEBUG|_VERBOSE|_HOME|_CACHE|CACHE_?DIR)"
+    r"|\w*(KEY|TOKEN|SECRET)|LANGCHAIN_(TRACING\w*|PROJECT|ENDPOINT)|(PYTHON|TERM|TMUX|VIRTUAL_ENV|SSL)\w*"
     r"|(CONDA|DBUS|DD|GITHUB|JPY|LANGFUSE|LANGSMITH|LC|LOGFIRE|OTEL|PYENV|PYTEST|RUNNER|SSH|TQDM|VSCODE|WANDB|XDG)_\w+"
-    r"|LANGCHAIN_(TRACING\w*|PROJECT|ENDPOINT)|(PYTHON|TERM|TMUX|VIRTUAL_ENV|SSLKEYLOG)\w*|TOKENIZERS_PARALLELISM"
-    r"|REQUEST_METHOD|SSL_\w+|\w*TELEMETRY\w*"
 )
 _NOT_LISTED = frozenset({"__pycache__", ".DS_Store", ".pytest_cache", ".git"})
 
@@ -31,7 +31,7 @@ def counts(name: str) -> bool:
 
 
 def is_the_machines(name: str) -> bool:
-    """Whether a variable counts only where the user's own code asks for it by name."""
+    """Whether a variable counts only where the user's own code names it."""
     return bool(_MACHINE.fullmatch(name))
 
 
@@ -41,7 +41,8 @@ def variable(name: str, watch: Watch) -> str | None:
 
 
 def variable_names(watch: Watch) -> list[str]:
-    return sorted(os.environ.decodekey(name) for name, _ in watch.entries(os.environ._data))  # type: ignore[attr-defined]
+    entries = watch.entries(os.environ._data)  # type: ignore[attr-defined]
+    return sorted(os.environ.decodekey(name) for name, _ in entries)
 
 
 def setting(name: str, value: str | None) -> str | None:

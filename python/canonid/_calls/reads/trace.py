@@ -90,16 +90,14 @@ class Trace:
         _take_native_reads()
         self._token = _CURRENT.set(self)
         IN_FLIGHT.append(self)
-        native.set_tracing(True)
+        native.set_tracing(IN_FLIGHT)
         return self
 
     def __exit__(self, *exception: object) -> None:
         _take_native_reads()
         if self in IN_FLIGHT:
             IN_FLIGHT.remove(self)
-        native.set_tracing(False)
-        if IN_FLIGHT:  # Another thread may have started a call since the line before.
-            native.set_tracing(True)
+        native.set_tracing(IN_FLIGHT)
         for memo, _, _ in self._memos:
             memo.close()
         # A coroutine that is collected unfinished is closed in some other context.
@@ -210,7 +208,7 @@ def _take_native_reads() -> None:
 
 def _forget_calls() -> None:
     IN_FLIGHT.clear()
-    native.set_tracing(False)
+    native.set_tracing(IN_FLIGHT)
 
 
 os.register_at_fork(after_in_child=_forget_calls)

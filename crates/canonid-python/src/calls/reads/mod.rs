@@ -6,7 +6,10 @@ mod libraries;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pyo3::{prelude::*, types::PyString};
+use pyo3::{
+    prelude::*,
+    types::{PyList, PyString, PyTuple},
+};
 
 pub use self::files::Stamp;
 
@@ -18,9 +21,10 @@ pub fn is_tracing() -> bool {
     IS_TRACING.load(Ordering::Relaxed)
 }
 
+/// It takes the list itself, so that no other thread can change that between the look and the store.
 #[pyfunction]
-fn set_tracing(is_tracing: bool) {
-    IS_TRACING.store(is_tracing, Ordering::Relaxed);
+fn set_tracing(calls_in_flight: &Bound<'_, PyList>) {
+    IS_TRACING.store(!calls_in_flight.is_empty(), Ordering::Relaxed);
 }
 
 /// An audit hook that passes on only some events, and only during a cached call. It cannot be removed,
@@ -37,7 +41,7 @@ impl AuditHook {
         Self { handlers }
     }
 
-    fn __call__(&self, event: &Bound<'_, PyString>, arguments: &Bound<'_, pyo3::types::PyTuple>) -> PyResult<()> {
+    fn __call__(&self, event: &Bound<'_, PyString>, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
         if is_tracing()
             && let event = event.to_str()?
             && let Some((_, handler)) = self.handlers.iter().find(|(name, _)| name == event)
