@@ -193,7 +193,7 @@ class Describer(ABC):
             return self.annotation(value, {}, place)
         if cls in (types.MethodDescriptorType, types.WrapperDescriptorType):
             return ["library", value.__qualname__]
-        if cls is LRU_CACHE:
+        if class_rule(cls).treatment == "code" and hasattr(cls, "cache_clear"):
             return ["holder", library_name(cls), [list(self._own_code_in(self._memoized(value, place), place.apart()))]]
         if cls is object:
             return ["object", self.identity(value)]

@@ -265,7 +265,7 @@ RULES: list[tuple[str, str, Rule]] = [
     ("tenacity", "BaseRetrying", Rule(leaves_out="sleep|stop|wait|before|after|before_sleep|_local|_name")),
     # What the walk cannot read by itself.
     ("builtins", "module|property|staticmethod|classmethod", CODE),
-    ("functools", "_lru_cache_wrapper", CODE),
+    ("functools cachetools", r"_lru_cache_wrapper|_cached\._WrapperBase", CODE),
     ("builtins", "dict_keys|dict_values|dict_items", Rule(reduce=list)),
     ("contextvars", "ContextVar", Rule(reduce=lambda variable: variable.get(...))),
     ("thread", "_local", Rule(reduce=vars)),
