@@ -165,6 +165,15 @@ def litellm_module():
     return lambda answer: litellm.completion("judge", chat(answer), temperature=HEAT)
 
 
+def litellm_function():
+    import litellm
+
+    complete = store.cached(litellm.completion, ignore=["timeout", "num_retries"])
+    options = {"api_base": URL, "api_key": KEY, "timeout": WAIT, "num_retries": TRIES, "extra_headers": HEADERS}
+    complete(f"openai/{MODEL}", chat("one"), temperature=HEAT, **options)
+    complete(f"openai/{MODEL}", chat("two"), temperature=HEAT, **options)
+
+
 def litellm_router():
     import litellm
 
@@ -204,6 +213,7 @@ async def grade_both():
     return [await judge("one"), await judge("two")]
 
 
-judge = store.cached(globals()[name]())
-results = asyncio.run(grade_both()) if asyncio.iscoroutinefunction(judge) else [judge("one"), judge("two")]
+if function := globals()[name]():
+    judge = store.cached(function)
+    results = asyncio.run(grade_both()) if asyncio.iscoroutinefunction(judge) else [judge("one"), judge("two")]
 Path("summary.json").write_text(json.dumps(store.summary()))

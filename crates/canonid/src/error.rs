@@ -150,7 +150,8 @@ impl Error {
     /// Records that the refused value lies under `key`.
     #[cold]
     pub fn under_key(self, key: &str) -> Self {
-        self.under(Segment::Key(key.to_owned()))
+        // The key may be what there was no room for.
+        if self.0.kind == ErrorKind::OutOfMemory { self } else { self.under(Segment::Key(key.to_owned())) }
     }
 
     /// Records that the refused value lies under all of `path`.

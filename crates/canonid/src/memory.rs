@@ -21,6 +21,16 @@ fn grow<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
     grown.map_err(|_| ErrorKind::OutOfMemory.into())
 }
 
+/// The items as a list, or the first error among them.
+pub fn collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    for item in items {
+        reserve(&mut list, 1)?;
+        list.push(item?);
+    }
+    Ok(list)
+}
+
 /// Makes room in a large list for what is appended to it between two checkpoints.
 #[inline]
 pub(crate) fn headroom<T>(list: &mut Vec<T>) -> Result<()> {

@@ -116,7 +116,7 @@ impl Shape {
 
     #[cold]
     fn locate(&self, error: Error, index: usize) -> Error {
-        error.under(Segment::for_key(self.key(index)))
+        if *error.kind() == ErrorKind::OutOfMemory { error } else { error.under(Segment::for_key(self.key(index))) }
     }
 }
 

@@ -3,12 +3,13 @@
 import copyreg
 import functools
 import re
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from ..introspect import stored_attribute
+from ..introspect import instance_dict, stored_attribute
 from ..native import MISSING, Hidden, canonical_json
 from ..proxy import without_proxy
 from ..reads.project import Project
@@ -114,8 +115,12 @@ class Guide:
     """For the walks of one cached function."""
 
     def __init__(self, name: str, function: Any) -> None:
-        self._name, self.ownership = name, Ownership(module_name(function))
-        self.project = Project(getattr(function, "__globals__", {}))
+        self._name, module = name, module_name(function)
+        namespace = getattr(function, "__globals__", {})
+        # A known library's function may be cached as it is, and that does not make the library the user's.
+        if not _ANYONES.has_namespace(namespace) and package_of(function) in libraries.PACKAGES:
+            module, namespace = "", instance_dict(sys.modules.get("__main__")) or {}
+        self.ownership, self.project = Ownership(module), Project(namespace)
 
     rule = staticmethod(class_rule)
 

@@ -359,3 +359,4 @@ RULES: list[tuple[str, str, Rule]] = [
     ("pydantic_ai", r"ModelRequest|ModelResponse|\w+Part", Rule(leaves_out=_MESSAGE_IDS)),
     ("litellm", "Router", Rule(reduce=_litellm_router, is_private=True)),
 ]
+PACKAGES = frozenset(package for packages, _, _ in RULES for package in packages.split())

@@ -1,6 +1,6 @@
 //! Ways to look inside an object that cannot reach its own methods.
 
-use canonid::Result;
+use canonid::{Result, memory};
 use pyo3::{call::PyCallArgs, prelude::*, types::PyDict};
 
 use super::{Object, unreadable};
@@ -42,7 +42,8 @@ impl<'py> Native<'_, 'py> {
 
     /// The elements that the base class's iterator gives.
     pub fn elements(self) -> Result<Vec<Object<'py>>> {
-        self.call("__iter__")?.try_iter().and_then(Iterator::collect).map_err(|_| unreadable(self.object))
+        let elements = self.call("__iter__")?.try_iter().map_err(|_| unreadable(self.object))?;
+        memory::collect(elements.map(|element| element.map_err(|_| unreadable(self.object))))
     }
 
     /// The public C fields of `class` that are not None.

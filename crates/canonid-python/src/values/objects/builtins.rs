@@ -1,6 +1,6 @@
 //! The dispatch on [`Reader`], and the readers for the standard library's plain values and containers.
 
-use canonid::{ErrorKind, Result, tag};
+use canonid::{ErrorKind, Result, memory, tag};
 use hashbrown::HashMap;
 use pyo3::{prelude::*, types::PyTuple};
 
@@ -36,7 +36,8 @@ pub fn read<'py>(reader: Reader, native: Native<'_, 'py>, reading: Reading) -> R
         Reader::StructSequence => Form::tagged(tag::TUPLE, storage())
             .with_part("extra", Form::values(native.members(native.base)).unless_empty()),
         Reader::Set(name) => {
-            Form::tagged(name, Form::Members(native.elements()?.into_iter().map(Form::Value).collect()))
+            let members = memory::collect(native.elements()?.into_iter().map(|member| Ok(Form::Value(member))))?;
+            Form::tagged(name, Form::Members(members))
         }
         Reader::FrozenDict => Form::tagged("frozendict", storage()),
         Reader::OrderedDict => Form::tagged(tag::ORDERED_DICT, Form::Pairs(ordered_entries(native)?)),
