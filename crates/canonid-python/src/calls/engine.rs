@@ -257,9 +257,11 @@ impl Engine {
 
     fn coverage<'py>(&self, py: Python<'py>, events: &Events<'py>) -> PyResult<Bound<'py, Coverage>> {
         let found = [&events.named.objects, &events.finished_classes(), &events.code.objects];
-        let addresses =
-            found.iter().flat_map(|objects| objects.iter().map(Bound::as_ptr).chain([std::ptr::null_mut()]));
-        let addresses: Vec<u8> = addresses.flat_map(|address| address.addr().to_ne_bytes()).collect();
+        let mut addresses = Vec::new();
+        for (kind, objects) in found.iter().enumerate() {
+            // An address is aligned, so its low bits can say which list it is in.
+            addresses.extend(objects.iter().flat_map(|object| (object.as_ptr().addr() | kind).to_ne_bytes()));
+        }
         let (known, addresses) = (self.known.bind(py), PyBytes::new(py, &addresses));
         if let Some(coverage) = known.get_item(&addresses)? {
             let coverage = coverage.cast_into::<Coverage>()?;

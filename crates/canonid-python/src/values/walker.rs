@@ -27,6 +27,10 @@ const USUAL_ENTRIES: usize = 48;
 /// The values of a larger dict do not stay in the cache.
 const MANY_ENTRIES: usize = 4096;
 
+/// At twelve bytes a character, a leaf's keys and values have under three quarters of `WATCH_BYTES`.
+const LEAF_ENTRIES: usize = 15;
+const LEAF_CHARACTERS: usize = 4096;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sharing {
     Watching,
@@ -327,7 +331,7 @@ impl<'py> Walker<'py> {
 
     #[inline(always)]
     fn dict<const DIGEST: bool>(&mut self, writer: &mut Writer, dict: Raw<'py>) -> Result<()> {
-        if !DIGEST && let Some(entries) = dict.entries_in_place() {
+        if let Some(entries) = dict.entries_in_place().filter(|entries| !DIGEST || self.is_leaf(writer, entries)) {
             let mut hash = 0;
             for &[key, value] in entries {
                 key.prefetch();
@@ -339,6 +343,9 @@ impl<'py> Walker<'py> {
                 return self.large_dict(writer, &shape, entries);
             }
             entries.iter().for_each(|[_, value]| value.prefetch_content());
+            if DIGEST && let Some(key) = self.key.as_mut().filter(|_| shape.len() > 1) {
+                key.note_order(shape.order());
+            }
             return writer.object(
                 &shape,
                 #[inline(always)]
@@ -346,8 +353,10 @@ impl<'py> Walker<'py> {
             );
         }
         let count = dict.stored_entry_count();
-        memory::reserve(&mut self.entries, count)?;
-        memory::reserve(&mut self.held, if DIGEST { 2 * count } else { 0 })?;
+        if count > MANY_ENTRIES {
+            memory::reserve(&mut self.entries, count)?;
+            memory::reserve(&mut self.held, if DIGEST { 2 * count } else { 0 })?;
+        }
         self.object::<DIGEST>(writer, |entries| {
             dict.for_each_entry(|key, value| {
                 key.prefetch();
@@ -355,6 +364,23 @@ impl<'py> Walker<'py> {
                 entries.push((key, value));
             });
         })
+    }
+
+    /// Whether a digest may read these entries where they lie, since no Python code can run meanwhile: they
+    /// are scalars, with too little text to start a measuring walk.
+    #[inline(always)]
+    fn is_leaf(&self, writer: &Writer, entries: &[[Raw<'py>; 2]]) -> bool {
+        let is_scalar = |value: Raw| match value.exact() {
+            Builtin::Str => !value.is_longer_str_than(LEAF_CHARACTERS),
+            Builtin::Int | Builtin::Float | Builtin::Bool(_) | Builtin::None => true,
+            _ => false,
+        };
+        if entries.len() > LEAF_ENTRIES || writer.length() > WATCH_BYTES / 4 {
+            return false;
+        }
+        entries.iter().for_each(|[_, value]| value.prefetch());
+        self.key.as_ref().is_none_or(|key| !key.follows_steps() && key.owner.is_none())
+            && entries.iter().all(|&[key, value]| is_scalar(key) && is_scalar(value))
     }
 
     /// In key order the values lie all over memory, so each is asked for well ahead.

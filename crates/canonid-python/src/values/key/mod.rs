@@ -117,13 +117,13 @@ impl<'py> Key<'py> {
         Self {
             guide: guide.clone(),
             mode,
-            events: Events::default(),
+            events: Events { order: Vec::with_capacity(128), ..Events::default() },
             ignored: Vec::new(),
             ignored_at_root: Vec::new(),
             trail: Vec::new(),
             owner: None,
             open_sets: 0,
-            open: Vec::new(),
+            open: Vec::with_capacity(16),
             cyclic: HashMap::new(),
         }
     }
