@@ -16,9 +16,9 @@ _LONGEST_NAME = 1024
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("canonid")
-    mode_help = "what the canonid fixtures do with a call: cache (the default), record, replay or stub"
+    mode_help = "what the canonid fixtures do with a call: cache (the default), record, replay, stub or shadow"
     store_help = "the store of the canonid fixtures (default: .canonid/calls.db in the root folder)"
-    group.addoption("--canonid-mode", choices=["cache", "record", "replay", "stub"], help=mode_help)
+    group.addoption("--canonid-mode", choices=["cache", "record", "replay", "stub", "shadow"], help=mode_help)
     group.addoption("--canonid-store", metavar="FILE", help=store_help)
     parser.addini("canonid_mode", mode_help)
     parser.addini("canonid_store", store_help)
@@ -51,7 +51,7 @@ def canonid_store(request: pytest.FixtureRequest) -> Iterator[canonid.Store]:
 
 @pytest.fixture
 def canonid_proxy_options() -> dict[str, Any]:
-    """The arguments for `Store.proxy`. Override this fixture to name upstreams, or what to ignore."""
+    """The arguments for `Store.proxy`. Override this fixture to name upstreams, hosts, or what to ignore."""
     return {}
 
 

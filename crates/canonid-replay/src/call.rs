@@ -6,7 +6,7 @@ use canonid::{Id, Node, Profile};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, http::events::Framing};
 
 /// Declares an enum that users, the store and the exports all know by the same words.
 macro_rules! words {
@@ -67,12 +67,19 @@ words! {
         Replay = "replay",
         /// Uses the stored answer, or else makes one up.
         Stub = "stub",
+        /// As `cache` for model calls and functions. The proxy sends no other request that writes.
+        Shadow = "shadow",
     }
 }
 
 impl Mode {
     /// Whether a request may leave the machine.
     pub fn calls_out(self) -> bool {
+        matches!(self, Self::Cache | Self::Record | Self::Shadow)
+    }
+
+    /// Whether traffic that the proxy does not see may leave the machine.
+    pub fn is_open(self) -> bool {
         matches!(self, Self::Cache | Self::Record)
     }
 }
@@ -94,7 +101,7 @@ words! {
         Hit = "hit",
         /// Called, and stored.
         Called = "called",
-        /// Called because the request depends on or changes state. It is stored for replay only.
+        /// Called, and stored for replay only: the request depends on or changes state, or its answer was blocked.
         Passed = "passed",
         /// Called without a complete success.
         Failed = "failed",
@@ -104,6 +111,12 @@ words! {
         Missed = "missed",
         /// The request or the answer has no digest, so the run can never show parity.
         Undigested = "undigested",
+        /// A write that shadow mode did not send.
+        Withheld = "withheld",
+        /// Not a request, but a host whose traffic passed unseen, so that the run can never show parity.
+        Unseen = "unseen",
+        /// Not a request, but a host that the mode did not let the program reach.
+        Refused = "refused",
     }
 }
 
@@ -186,9 +199,9 @@ impl Answer {
         self.headers.lines().filter_map(|line| line.split_once(": "))
     }
 
-    /// Whether the body is a stream of server-sent events.
+    /// Whether the body is a stream of events.
     pub fn is_stream(&self) -> bool {
-        self.content_type() == "text/event-stream"
+        Framing::of(self).is_some()
     }
 
     /// The media type, in lower case and without parameters.

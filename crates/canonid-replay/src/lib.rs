@@ -15,6 +15,7 @@
 //!
 //! A [`Store`] is one SQLite file. A [`Run`] applies a [`Mode`] to it and logs every request.
 
+mod api;
 mod cached;
 mod call;
 pub mod compare;

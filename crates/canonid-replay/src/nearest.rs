@@ -5,7 +5,7 @@ use std::fmt;
 use canonid::{Difference, Id, Quoted, diff};
 use rusqlite::{Connection, Params};
 
-use crate::{Call, Request, Result, words};
+use crate::{Answer, Call, Request, Result, words};
 
 /// How many differences a message lists.
 const LISTED: usize = 8;
@@ -81,8 +81,27 @@ struct Sketched {
 
 impl Sketches {
     pub fn explain(&mut self, sql: &Connection, request: &Request, sample: u32) -> Result<Miss> {
-        self.add(sql, "id > ? ORDER BY id", [self.0.last().map_or(0, |last| last.id)])?;
+        self.add_new(sql)?;
         self.nearest(sql, request, sample)
+    }
+
+    pub fn nearest_success(&mut self, sql: &Connection, request: &Request) -> Result<Option<Answer>> {
+        self.add_new(sql)?;
+        let (name, sketch) = (crc32fast::hash(request.name.as_bytes()), Sketch::of(request.text.as_bytes()));
+        let mut alike = Vec::from_iter(self.0.iter().rev().filter(|other| other.name == name));
+        alike.sort_by_cached_key(|other| other.sketch.distance(&sketch));
+        for other in alike {
+            let call = Call::load(sql, other.id)?;
+            let is_same = |part: &&str| call.request.node().get(part) == request.node().get(part);
+            if ["method", "path", "upstream"].iter().all(is_same) && (200..300).contains(&call.answer.status) {
+                return Ok(Some(call.answer));
+            }
+        }
+        Ok(None)
+    }
+
+    fn add_new(&mut self, sql: &Connection) -> Result<()> {
+        self.add(sql, "id > ? ORDER BY id", [self.0.last().map_or(0, |last| last.id)])
     }
 
     /// Looks only at the latest recordings of the request's name, up to the row `last`.

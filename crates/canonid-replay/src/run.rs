@@ -189,6 +189,11 @@ impl Run {
         self.store().with(|session| Sketches::explain_among_latest(&session.sql, request, self.0.info.last_call_before))
     }
 
+    /// The successful answer of the most similar recording with this request's server, method and path.
+    pub(crate) fn nearest_success(&self, request: &Request) -> Result<Option<Answer>> {
+        self.store().with(|session| crate::store::lock(&self.0.sketches).nearest_success(&session.sql, request))
+    }
+
     /// Writes out the hits that wait for a batch. If that fails, they wait on.
     pub(crate) fn flush(&self) {
         let _ = self.store().with(|session| session.log(self.0.info.id, None));

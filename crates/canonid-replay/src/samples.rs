@@ -17,6 +17,8 @@ struct Counter {
     next: u32,
     /// Lower samples that were never delivered.
     returned: BTreeSet<u32>,
+    /// The sample of a request that has one answer.
+    turn: u32,
 }
 
 #[derive(Clone, Default)]
@@ -26,9 +28,21 @@ impl Samples {
     /// The lowest sample that no client has, or is waiting for.
     pub fn take(&self, key: Id) -> Ticket {
         let mut keys = lock(&self.0);
-        let Counter { next, returned } = keys.entry(key).or_default();
+        let Counter { next, returned, .. } = keys.entry(key).or_default();
         let sample = returned.pop_first().unwrap_or_else(|| std::mem::replace(next, next.saturating_add(1)));
         Ticket { sample, source: Some((self.clone(), key)), is_returned: false.into() }
+    }
+
+    /// The sample of a request that has one answer: how many of its answers could not be reused.
+    pub fn turn(&self, key: Id) -> u32 {
+        lock(&self.0).get(&key).map_or(0, |counter| counter.turn)
+    }
+
+    /// Moves on from a sample whose answer could not be reused.
+    pub fn end_turn(&self, key: Id, sample: u32) {
+        let mut keys = lock(&self.0);
+        let turn = &mut keys.entry(key).or_default().turn;
+        *turn = sample.saturating_add(1).max(*turn);
     }
 }
 

@@ -1,7 +1,9 @@
 """The proxy of `canonid run`, inside Python."""
 
+import atexit
 import os
 from types import TracebackType
+from typing import Any
 
 from . import native
 from .describe import Inert
@@ -9,18 +11,23 @@ from .errors import ReplayMiss, StoreError
 
 _UPSTREAMS = "CANONID_UPSTREAMS"
 _started: dict[str, str] = {}
-"""The upstream behind each URL of this process's proxies. A client may outlive its block."""
+"""The server behind each URL of this process's proxies. A client may outlive its block."""
+
+atexit.register(native.Server.close_gate)
 
 
 def without_proxy(text: str) -> str:
-    """The upstream's URL that `text` stands for, if it is a URL of one of our proxies, and else `text`."""
+    """The upstream's URL that `text` stands for, if it is a URL of one of our proxies, and else `text`.
+
+    A login in the upstream's URL is left out.
+    """
     if not text.startswith("http://127.0.0.1:"):
         return text
     for url, upstream in (_upstreams() | _started).items():
         rest = text.removeprefix(url)
         if rest != text and rest[:1] in ("", "/"):
             base, mark, query = upstream.partition("?")
-            return base.rstrip("/") + rest + mark + query
+            return base + rest + mark + query
     return text
 
 
@@ -32,17 +39,9 @@ def _upstreams() -> dict[str, str]:
 class Proxy(Inert):
     """While its `with` block lasts, the environment points the SDKs, and child processes, at a store."""
 
-    def __init__(
-        self,
-        store: object,
-        run: native.Run,
-        upstreams: dict[str, str],
-        repeats: str,
-        ignore: list[str],
-        ignore_headers: list[str],
-    ) -> None:
+    def __init__(self, store: object, run: native.Run, **settings: Any) -> None:
         self._store, self._run = store, run  # The run ends when the store is dropped.
-        self._options = (upstreams, repeats, ignore, ignore_headers)
+        self._settings = settings
         self._server: native.Server | None = None
         self.env: dict[str, str] = {}
         """The variables that the block sets."""
@@ -51,13 +50,16 @@ class Proxy(Inert):
         """The base URL for a client of the upstream that `variable` names."""
         if self._server is None:
             raise StoreError("the proxy has a URL only inside its `with` block")
-        return self.env[variable]
+        url = self._server.url(variable)
+        if url is None:
+            raise KeyError(variable)
+        return url
 
     def __enter__(self) -> "Proxy":
         if self._server is not None:
             raise StoreError("the proxy is running already")
         self._before = self._run.summary()
-        self._server = native.Server(self._run, *self._options)
+        self._server = native.Server(self._run, self._settings)
         self.env = self._server.env
         self._outer_env = {variable: os.environ.get(variable) for variable in self.env}
         os.environ.update(self.env)
@@ -73,20 +75,26 @@ class Proxy(Inert):
                 os.environ.pop(variable, None)
             else:
                 os.environ[variable] = value
-        requests, is_nested, misses, errors = server.stop(wait=kind is not KeyboardInterrupt)
+        report = server.stop(wait=kind is not KeyboardInterrupt)
+        for note in report["notes"]:
+            import logging
+
+            logging.getLogger("canonid").warning("canonid: %s", note)
         if kind is not None:
             return
         # The program may have swallowed the answers that told it so.
-        if errors:
-            raise StoreError(_first_of(errors))
-        if misses:
-            raise ReplayMiss(_first_of(misses))
-        if is_nested:
+        if report["errors"]:
+            raise StoreError(_first_of(report["errors"]))
+        if report["misses"]:
+            raise ReplayMiss(_first_of(report["misses"]))
+        if report["is_nested"]:
             if missed := self._added("missed"):
                 raise ReplayMiss(f"{missed} of the run's requests had no recording; record them in cache mode")
-        elif self._run.mode == "replay" and not requests and not self._added("hits"):
+            if refused := self._added("refused"):
+                raise ReplayMiss(f"{refused} of the hosts that the program tried were refused; name or allow them")
+        elif self._run.mode == "replay" and not report["requests"] and not self._added("hits"):
             raise ReplayMiss(
-                "the replay saw no call; a client that was made before the block, or with its own base_url, "
+                "the replay saw no call; a client that was made before the block, or that ignores HTTPS_PROXY, "
                 "bypasses the proxy"
             )
 

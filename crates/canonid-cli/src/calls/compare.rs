@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use canonid::Quoted;
 use canonid_replay::{
-    Store,
+    Outcome, Store,
     compare::{Comparison, Finding, Pair},
 };
 
@@ -85,11 +85,17 @@ fn report(comparison: &Comparison) -> Result<String, std::fmt::Error> {
     for objection in &comparison.objections {
         writeln!(out, "  {objection}")?;
     }
-    for (run, totals) in &comparison.runs {
+    for ((run, totals), unseen) in comparison.runs.iter().zip(&comparison.unseen) {
         let (name, requests) = (Quoted::whole(&run.name), counted(totals.requests(), "answer"));
         write!(out, "{name} ({}): {} of {requests} reused from the store", run.mode, totals.hits)?;
         if totals.stubbed > 0 {
             write!(out, ", {} made up by the stub", totals.stubbed)?;
+        }
+        if totals.withheld > 0 {
+            write!(out, ", {} withheld", counted(totals.withheld, "write"))?;
+        }
+        if !unseen.is_empty() {
+            write!(out, "; not seen: {}", printable(&unseen.join(", ")))?;
         }
         writeln!(out)?;
     }
@@ -104,6 +110,9 @@ fn describe(out: &mut String, label: &str, pair: &Pair) -> std::fmt::Result {
         [Some(a), Some(b)] if a.entry.key != b.entry.key => write!(out, " -> {:.12}", b.entry.key)?,
         [Some(_), Some(_)] => {}
         _ => entry.outcome.iter().try_for_each(|outcome| write!(out, " ({outcome})"))?,
+    }
+    if matches!(&pair.calls, [Some(_), Some(new)] if new.entry.outcome == Some(Outcome::Withheld)) {
+        write!(out, " (withheld)")?;
     }
     writeln!(out)?;
     let differences = || pair.in_request.iter().chain(&pair.in_answer);

@@ -17,7 +17,7 @@ use canonid_replay::{DEFAULT_PATH, Store};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a program with its API calls cached, recorded, replayed or stubbed
+    /// Run a program with its API calls cached, recorded, replayed, stubbed or shadowed
     Run(run::Arguments),
     /// Run the same proxy for programs that you start yourself
     Serve(serve::Arguments),

@@ -6,11 +6,11 @@ use anyhow::Context;
 use canonid::{Path, Quoted};
 use canonid_replay::{
     Mode, Repeats, Run, Store,
-    proxy::{LINGER, MAX_BODY_BYTES, Options, Proxy},
+    proxy::{Host, LINGER, MAX_BODY_BYTES, Options, Proxy},
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::{StoreOption, counted, note};
+use super::{StoreOption, counted, note, printable};
 
 /// How long calls in flight may go on once the user has asked to stop.
 const HURRIED_WAIT: Duration = Duration::from_secs(3);
@@ -23,7 +23,7 @@ pub struct Flags {
     store: StoreOption,
     /// What to do with a stored answer, and without one
     #[arg(long, default_value = "cache")]
-    #[arg(value_parser = PossibleValuesParser::new(["cache", "record", "replay", "stub"]).try_map(|it| it.parse::<Mode>()))]
+    #[arg(value_parser = PossibleValuesParser::new(["cache", "record", "replay", "stub", "shadow"]).try_map(|it| it.parse::<Mode>()))]
     pub mode: Mode,
     /// The run's name [default: run-NUMBER]
     #[arg(long)]
@@ -31,6 +31,12 @@ pub struct Flags {
     /// Also proxy the base URL that programs read from VAR
     #[arg(long, value_name = "VAR=URL")]
     upstream: Vec<String>,
+    /// Record every request to this host, and read its TLS
+    #[arg(long, value_name = "HOST[:PORT]")]
+    host: Vec<String>,
+    /// Let the program reach this host unseen, in any mode
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow: Vec<String>,
     /// Whether each repeat of a request is a new sample [default: distinct]
     #[arg(long, value_parser = PossibleValuesParser::new(["distinct", "same"]).try_map(|it| it.parse::<Repeats>()))]
     pub repeats: Option<Repeats>,
@@ -58,7 +64,10 @@ impl Flags {
     pub fn start(self, port: u16) -> anyhow::Result<Session> {
         // Not left to clap, whose message would repeat a URL that may hold a credential.
         let upstreams = self.upstream.iter().map(|pair| pair.split_once('=').map(|(a, b)| (a.into(), b.into())));
+        let hosts = |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<Vec<Host>, _>>();
         let options = Options {
+            hosts: hosts(&self.host)?,
+            allow: hosts(&self.allow)?,
             upstreams: upstreams.collect::<Option<_>>().context("--upstream takes VAR=URL")?,
             repeats: self.repeats.unwrap_or(Repeats::Distinct),
             ignore: self.ignore,
@@ -94,20 +103,23 @@ impl Session {
         });
         let summary = run.finish(status.into())?;
         note(format_args!("run {} ({}): {summary}", Quoted::whole(run.name()), run.mode()));
-        for path in report.unused_ignores.iter().filter(|_| report.requests > 0) {
-            note(format_args!("--ignore {path} matched nothing in any request"));
-        }
+        report.notes.iter().for_each(|text| note(printable(text)));
         if summary.stubbed > 0 {
             note(format_args!("the stub made up {}", counted(summary.stubbed, "answer")));
         }
         let is_bypassed = summary.requests() == 0 && !report.is_nested;
         if is_bypassed {
-            note("no call came through the proxy; a base_url that is set in the program bypasses it");
+            note(
+                "no call came through the proxy; a client that ignores HTTPS_PROXY, and reads no base URL from the environment, bypasses it",
+            );
         }
         if summary.missed > 0 {
             note(format_args!("{} found no recording, so the run fails", counted(summary.missed, "request")));
         }
-        let has_failed = summary.missed > 0 || (run.mode() == Mode::Replay && is_bypassed);
+        if summary.refused > 0 {
+            note(format_args!("the program could not reach {}, so the run fails", counted(summary.refused, "host")));
+        }
+        let has_failed = summary.missed + summary.refused > 0 || (run.mode() == Mode::Replay && is_bypassed);
         Ok(match status {
             0 if !report.errors.is_empty() => crate::FAILURE,
             0 => has_failed.into(),

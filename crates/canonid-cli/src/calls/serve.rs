@@ -24,7 +24,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> anyhow::Result<u8> {
         ensure!(
-            self.flags.mode != Mode::Cache || self.flags.repeats.is_some(),
+            !matches!(self.flags.mode, Mode::Cache | Mode::Shadow) || self.flags.repeats.is_some(),
             "serve cannot tell a program's second run from a repeat within one; choose --repeats same (a request \
              always gets one answer) or --repeats distinct (each repeat is a new sample until serve restarts)"
         );

@@ -1,12 +1,42 @@
 //! The proxy, on its own threads inside Python.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Mutex};
 
 use canonid::ParsePathError;
-use canonid_replay::proxy::{Options, Proxy};
+use canonid_replay::proxy::{Gate, Host, Options, Proxy};
 use pyo3::{exceptions::PyValueError, prelude::*};
 
 use super::{run::Run, store_error};
+
+/// Libraries keep their clients from one block to the next, so every block has the same gate. The
+/// lock is only ever held with the GIL.
+static GATE: Mutex<Option<Gate>> = Mutex::new(None);
+
+fn gate() -> canonid_replay::Result<Gate> {
+    let mut kept = GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let gate = kept.take().filter(Gate::is_ours).map_or_else(|| Gate::open(0), Ok)?;
+    Ok(kept.insert(gate).clone())
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Settings {
+    upstreams: BTreeMap<String, String>,
+    hosts: Vec<String>,
+    allow: Vec<String>,
+    repeats: String,
+    ignore: Vec<String>,
+    ignore_headers: Vec<String>,
+}
+
+#[derive(IntoPyObject)]
+struct Report {
+    requests: u64,
+    is_nested: bool,
+    misses: Vec<String>,
+    errors: Vec<String>,
+    notes: Vec<String>,
+}
 
 #[pyclass(module = "canonid._calls.native")]
 pub struct Server {
@@ -18,35 +48,42 @@ pub struct Server {
 #[pymethods]
 impl Server {
     #[new]
-    fn new(
-        run: &Run,
-        upstreams: BTreeMap<String, String>,
-        repeats: &str,
-        ignore: Vec<String>,
-        ignore_headers: Vec<String>,
-    ) -> PyResult<Self> {
-        let ignore = ignore.iter().map(|path| path.parse()).collect::<Result<_, ParsePathError>>();
+    fn new(run: &Run, settings: Settings) -> PyResult<Self> {
+        let ignore = settings.ignore.iter().map(|path| path.parse()).collect::<Result<_, ParsePathError>>();
+        let hosts = |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<Vec<Host>, _>>();
         let options = Options {
-            upstreams: upstreams.into_iter().collect(),
-            repeats: repeats.parse().map_err(store_error)?,
+            upstreams: settings.upstreams.into_iter().collect(),
+            hosts: hosts(&settings.hosts).map_err(store_error)?,
+            allow: hosts(&settings.allow).map_err(store_error)?,
+            repeats: settings.repeats.parse().map_err(store_error)?,
             ignore: ignore.map_err(|why| PyValueError::new_err(why.to_string()))?,
-            ignore_headers,
+            ignore_headers: settings.ignore_headers,
             ..Options::default()
         };
         // With the GIL held, no Python thread changes the environment while it is read.
-        let proxy = Proxy::start(run.open()?, options).map_err(store_error)?;
+        let proxy = Proxy::start_at(&gate().map_err(store_error)?, run.open()?, options).map_err(store_error)?;
         Ok(Self { env: proxy.env().into_iter().collect(), proxy: Some(proxy) })
     }
 
-    /// Waits for the calls in flight, which are paid for, unless it is interrupted. Returns the
-    /// number of requests, whether another proxy took some, the replay misses and the store's errors.
-    fn stop(&mut self, py: Python<'_>, wait: bool) -> PyResult<(u64, bool, Vec<String>, Vec<String>)> {
+    fn url(&self, variable: &str) -> Option<String> {
+        self.proxy.as_ref()?.url(variable)
+    }
+
+    /// Waits for the calls in flight, which are paid for, unless it is interrupted.
+    fn stop(&mut self, py: Python<'_>, wait: bool) -> PyResult<Report> {
         let (proxy, mut signals) = (self.proxy.take(), Ok(()));
         let keep_waiting = || {
             signals = Python::attach(|py| py.check_signals());
             wait && signals.is_ok()
         };
         let report = py.detach(|| proxy.map(|proxy| proxy.stop(keep_waiting))).unwrap_or_default();
-        signals.map(|()| (report.requests, report.is_nested, report.misses, report.errors))
+        let canonid_replay::proxy::Report { requests, is_nested, misses, errors, notes } = report;
+        signals.map(|()| Report { requests, is_nested, misses, errors, notes })
+    }
+
+    /// Closes the gate and removes its files, for when the program ends.
+    #[staticmethod]
+    fn close_gate() {
+        GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).take();
     }
 }

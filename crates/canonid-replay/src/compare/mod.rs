@@ -3,6 +3,7 @@
 mod answer;
 mod evidence;
 mod pairing;
+pub(crate) mod stream;
 
 use std::collections::BTreeMap;
 
@@ -69,6 +70,8 @@ pub struct Comparison {
     pub pairs: Vec<Pair>,
     /// What rules parity out, besides the pairs that do not match.
     pub objections: Vec<String>,
+    /// For each run, the hosts whose traffic it did not see.
+    pub unseen: [Vec<String>; 2],
     shows_values: bool,
 }
 
@@ -92,8 +95,13 @@ impl Store {
         let load = |name| self.run_info(name).and_then(|run| self.summary(&run).map(|totals| (run, totals)));
         let runs = [load(legacy)?, load(new)?];
         let (mut by_key, mut digests) = (BTreeMap::<Id, Sides>::new(), BTreeMap::new());
+        let mut unseen = [Vec::new(), Vec::new()];
         for (side, (run, _)) in runs.iter().enumerate() {
             for entry in self.log(run)? {
+                if matches!(entry.outcome, Some(Outcome::Unseen | Outcome::Refused)) {
+                    unseen[side].push(entry.name);
+                    continue;
+                }
                 // A replay shares its rows with the recording, so each is read once.
                 let (answer, kind) = match digests.get(&entry.row) {
                     Some(&known) => known,
@@ -116,7 +124,7 @@ impl Store {
         let mut pairs = paired.into_iter().map(|calls| self.examine(calls, show_values)).collect::<Result<Vec<_>>>()?;
         pairs
             .sort_by_key(|pair| (pair.finding, pair.first().entry.key, pair.first().entry.sample, pair.first().answer));
-        Ok(Comparison { objections: objections(&runs), runs, pairs, shows_values: show_values })
+        Ok(Comparison { objections: objections(&runs), runs, pairs, unseen, shows_values: show_values })
     }
 
     /// Each list in `alone` holds the repeats of one request that the other run has no match for.
@@ -194,6 +202,8 @@ fn objections(runs: &[(RunInfo, Summary); 2]) -> Vec<String> {
             (summary.requests() == 0, "made no call"),
             (summary.undigested > 0, "has a request or an answer that could not be digested"),
             (summary.missed > 0, "has a request that found no recording"),
+            (summary.unseen > 0, "has traffic that it did not see"),
+            (summary.refused > 0, "was refused a connection"),
         ];
         let faults = faults.into_iter().filter(|fault| fault.0);
         found.extend(faults.map(|(_, fault)| format!("the run {} {fault}", Quoted::short(&run.name))));

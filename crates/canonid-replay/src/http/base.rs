@@ -3,16 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use canonid::Node;
 use reqwest::Url;
-use serde_json::{Value, json};
 
-use super::{has, key::READABLE_PARAMETERS};
-use crate::{
-    Call, Request, Result, Store,
-    secrets::{Secrets, fingerprint},
-    store::Column,
-};
+use super::key::READABLE_PARAMETERS;
+use crate::secrets::{Secrets, fingerprint};
 
 #[derive(Default)]
 pub(crate) struct Base {
@@ -39,12 +33,25 @@ impl Base {
         }
     }
 
-    /// The longest of these bases that a path under this one lies under, so that a URL has one key
-    /// through whichever upstream it comes.
-    pub fn narrowed<'a>(&'a self, path: &str, bases: impl Iterator<Item = &'a Self>) -> &'a Self {
-        let is_alike = |other: &&Self| (&other.origin, &other.parameters) == (&self.origin, &self.parameters);
-        let above = bases.filter(is_alike).filter(|other| is_under(path, &other.path));
-        above.max_by_key(|other| other.path.len()).unwrap_or(self)
+    /// How much of a URL this base accounts for, if the URL lies under it.
+    pub fn cover(&self, url: &Url) -> Option<usize> {
+        let is_sent = |parameter: &String| url.query().unwrap_or_default().split('&').any(|sent| sent == parameter);
+        let is_above = is_under(url.path(), &self.path)
+            && self.parameters.iter().all(is_sent)
+            && url.origin().ascii_serialization() == self.origin;
+        is_above.then(|| self.path.len() + self.parameters.len())
+    }
+
+    /// The base with this longer path. What comes before a model call's own path is some client's
+    /// base URL, even if the proxy was not told of it.
+    pub fn extended(&self, url: &Url, path: &str) -> Option<Self> {
+        let added = path.get(self.path.len()..)?;
+        let origin = || url.origin().ascii_serialization();
+        (!added.split('/').all(is_plain)).then(|| Self {
+            origin: origin(),
+            path: path.into(),
+            parameters: self.parameters.clone(),
+        })
     }
 
     fn hidden_segments(&self) -> impl Iterator<Item = &str> {
@@ -97,42 +104,6 @@ impl Base {
                 secrets.suspect(value);
             }
         }
-    }
-
-    /// Brings up to date the calls in which an earlier release kept these bases in clear.
-    pub fn hide_in(store: &Store, mut bases: Vec<&Self>) -> Result<()> {
-        // One base may lie under another.
-        bases.sort_by_key(|base| std::cmp::Reverse(base.path.len()));
-        for base in bases {
-            let in_path = base.hidden_segments().next().map(|_| (Column::Name, &*base.path));
-            if let Some((column, text)) = in_path.or(base.hidden_names().next().map(|name| (Column::Request, name))) {
-                store.rewrite(column, text, |call, is_recording| base.hide_call(call, is_recording))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn hide_call(&self, mut call: Call, is_recording: bool) -> Option<Call> {
-        let node = call.request.node();
-        let [method, path] = ["method", "path"].map(|name| node.get(name).and_then(Node::as_str));
-        let (method, path) = (method?, path?);
-        if !has(node, "upstream", &self.origin) || !is_under(&path, &self.path) {
-            return None;
-        }
-        let mut query: BTreeMap<String, Value> = serde_json::from_slice(node.get("query")?.as_bytes()).ok()?;
-        self.hide_query(&mut query);
-        let (query, keyed_path) = (canonid::content_json(&query).ok()?, json!(self.keyed_path(&path)));
-        let members = node.members().map(|(name, value)| match name.as_str().as_deref() {
-            Some("path") => format!("{name}:{keyed_path}"),
-            Some("query") => format!("{name}:{query}"),
-            _ => format!("{name}:{value}"),
-        });
-        let text = format!("{{{}}}", members.collect::<Vec<_>>().join(","));
-        let request = Request { kind: call.request.kind, name: self.name(&method, &path), text };
-        let mut secrets = Secrets::default();
-        self.add_echoes(&path, &mut secrets);
-        secrets.mask_answer(&mut call.answer, is_recording);
-        Some(Call { key: request.key(), request, ..call }).filter(|hidden| hidden.key != call.key)
     }
 }
 

@@ -8,11 +8,14 @@ use futures_util::{FutureExt, stream};
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-use super::{has, headers};
-use crate::secrets::{Secrets, fingerprint, is_credential};
+use super::{has, headers, key::Rules};
+use crate::{
+    api,
+    secrets::{Secrets, fingerprint, is_credential},
+};
 
 /// What the model reads or writes. A field in here that is called `password` is part of the conversation.
-const CONTENT: [&str; 12] = [
+pub(crate) const CONTENT: [&str; 12] = [
     "$defs",
     "choices",
     "content",
@@ -41,11 +44,16 @@ enum Place {
 
 /// Appends canonical JSON without its credentials, which go to `secrets`. Those that the APIs
 /// define are left out, so that a new one still hits. What only looks like one is fingerprinted.
-pub(crate) fn scrub(node: Node, secrets: &mut Secrets, out: &mut Vec<u8>) {
-    scrub_within(node, Place::Top, secrets, out);
+pub(super) fn scrub(node: Node, rules: &Rules, secrets: &mut Secrets, out: &mut Vec<u8>) {
+    scrub_within(node, Place::Top, rules, secrets, out);
 }
 
-fn scrub_within(node: Node, place: Place, secrets: &mut Secrets, out: &mut Vec<u8>) {
+/// Adds the credentials that an answer hands out.
+pub(crate) fn add_credentials(answer: &[u8], secrets: &mut Secrets) {
+    let _ = super::with_json(answer, |json| scrub(json, &Rules::default(), secrets, &mut Vec::new()));
+}
+
+fn scrub_within(node: Node, place: Place, rules: &Rules, secrets: &mut Secrets, out: &mut Vec<u8>) {
     // Tools can also be declared in the middle of a conversation.
     static MCP_TOOL: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""type":"mcp""#));
     let may_hold_any = || place != Place::Content || MCP_TOOL.find(node.as_bytes()).is_some();
@@ -58,7 +66,7 @@ fn scrub_within(node: Node, place: Place, secrets: &mut Secrets, out: &mut Vec<u
     let inner = if place == Place::Content && !is_mcp_tool { Place::Content } else { Place::Settings };
     out.push(brackets[0]);
     for item in node.items() {
-        scrub_within(item, inner, secrets, out);
+        scrub_within(item, inner, rules, secrets, out);
         out.push(b',');
     }
     for (key, value) in node.members() {
@@ -71,6 +79,10 @@ fn scrub_within(node: Node, place: Place, secrets: &mut Secrets, out: &mut Vec<u
         match &*name {
             "api_key" if place == Place::Top => continue,
             "authorization_token" if inner == Place::Settings => continue,
+            name if is_setting && api::all(|api| api.credentials).any(|it| it == name) && rules.are_current() => {
+                secrets.add_strings(value);
+                continue;
+            }
             "authorization" if is_mcp_tool => continue,
             "headers" if is_mcp_tool => {
                 let may_be_secret = |name: Node| headers::may_be_secret(&name.as_str().unwrap_or_default());
@@ -84,7 +96,7 @@ fn scrub_within(node: Node, place: Place, secrets: &mut Secrets, out: &mut Vec<u
         if is_secret || (is_setting && (FINGERPRINTED.contains(&&*name) || name.ends_with("_url"))) {
             out.extend_from_slice(format!("\"{}\"", fingerprint(value.as_bytes())).as_bytes());
         } else {
-            scrub_within(value, if CONTENT.contains(&&*name) { Place::Content } else { inner }, secrets, out);
+            scrub_within(value, if CONTENT.contains(&&*name) { Place::Content } else { inner }, rules, secrets, out);
         }
         out.push(b',');
     }

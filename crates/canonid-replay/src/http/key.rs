@@ -1,10 +1,10 @@
 //! The request key: everything that can change an answer, and no credential.
 
-use std::collections::BTreeMap;
+use std::{cell::Cell, collections::BTreeMap};
 
 use bytes::Bytes;
-use canonid::{Node, Path, Segment};
-use hyper::{HeaderMap, Method, header::CONTENT_TYPE};
+use canonid::{Id, Node, Path, Segment};
+use hyper::{HeaderMap, Method, header::CONTENT_TYPE, http::uri::Authority};
 use reqwest::Url;
 use serde::Serialize;
 
@@ -13,10 +13,12 @@ use super::{
     base::Base,
     body::{self, Opaque, Part},
     headers::{self, Role},
+    inspect::{Conclusion, Inspector},
     with_json,
 };
 use crate::{
-    Kind, Request,
+    Answer, Kind, Request,
+    api::{self, Endpoint},
     secrets::{Secrets, fingerprint, is_credential},
 };
 
@@ -55,12 +57,39 @@ pub struct Keyed {
     /// For each ignored path, whether the request had it.
     pub ignored: Vec<bool>,
     pub(crate) secrets: Secrets,
+    /// None for a request that is no model call.
+    pub(crate) endpoint: Option<&'static Endpoint>,
+    /// The model that its body names.
+    pub(crate) model: Option<String>,
+    /// A login, which is no part of what a program does and is never logged.
+    pub(crate) is_token_exchange: bool,
+    /// Whether the first rules may have given it another key.
+    has_former_key: bool,
 }
 
 impl Keyed {
-    /// A login, which is no part of what a program does and is never logged.
-    pub(crate) fn is_token_exchange(&self) -> bool {
-        self.request.name.ends_with("/oauth/token")
+    pub(crate) fn inspector(&self) -> Inspector {
+        Inspector::new(self.endpoint, self.policy)
+    }
+
+    pub(crate) fn judge(&self, answer: &Answer) -> Conclusion {
+        self.inspector().conclude(answer)
+    }
+}
+
+/// The rules for keys. The first ones kept a few things that are now left out or hidden, and stores
+/// still hold recordings under those keys.
+#[derive(Default)]
+pub(super) struct Rules {
+    are_first: bool,
+    have_mattered: Cell<bool>,
+}
+
+impl Rules {
+    /// To be asked only where the two differ for this request.
+    pub fn are_current(&self) -> bool {
+        self.have_mattered.set(true);
+        !self.are_first
     }
 }
 
@@ -81,23 +110,49 @@ struct Envelope<'a> {
 /// Works out a request's key from its full upstream URL, headers and body. It does no I/O, and
 /// accepts any input: a body that is not well formed counts by its bytes.
 pub fn request_key(method: &Method, url: &Url, headers: &HeaderMap, body: &Bytes, ignore: &Ignore) -> Keyed {
-    request_key_under(&Base::default(), method, url, headers, body, ignore)
+    Sent { base: &Base::default(), is_model_api: true, method, url, headers, body, ignore }.keyed()
 }
 
-/// The same for a URL under an upstream's base.
-pub(crate) fn request_key_under(
-    base: &Base,
-    method: &Method,
-    url: &Url,
-    headers: &HeaderMap,
-    body: &Bytes,
-    ignore: &Ignore,
-) -> Keyed {
+/// A request on its way to a server.
+pub(crate) struct Sent<'a> {
+    /// The upstream's base URL that it lies under.
+    pub base: &'a Base,
+    /// Whether the server is known to be a model API. On any other, a path such as `/responses` proves nothing.
+    pub is_model_api: bool,
+    pub method: &'a Method,
+    pub url: &'a Url,
+    pub headers: &'a HeaderMap,
+    pub body: &'a Bytes,
+    pub ignore: &'a Ignore,
+}
+
+impl Sent<'_> {
+    pub fn keyed(&self) -> Keyed {
+        key_by(self, &Rules::default())
+    }
+
+    /// Its key by the first rules, if that may be another.
+    pub fn former_key(&self, keyed: &Keyed) -> Option<Id> {
+        keyed.has_former_key.then(|| key_by(self, &Rules { are_first: true, ..Rules::default() }).request.key())
+    }
+
+    fn is_token_exchange(&self) -> bool {
+        let is_login_host = api::all(|api| api.login_hosts).any(|host| Some(host) == self.url.host_str());
+        let endings = ["/oauth/token", "/oauth2/token", "/oauth2/v2.0/token"];
+        endings.iter().any(|ending| self.url.path().ends_with(ending)) || (is_login_host && self.url.path() == "/token")
+    }
+}
+
+fn key_by(sent: &Sent, rules: &Rules) -> Keyed {
+    let &Sent { base, method, url, headers, body, ignore, .. } = sent;
+    let found = Endpoint::find(method.as_str(), url.path());
+    let extended = found.and_then(|(_, prefix)| base.extended(url, prefix)).filter(|_| rules.are_current());
+    let base = extended.as_ref().unwrap_or(base);
     let mut secrets = Secrets::default();
     secrets.add(url.password().unwrap_or(url.username()).as_bytes());
     let mut envelope = Envelope {
         bytes: None,
-        headers: keyed_headers(headers, &ignore.headers, &mut secrets),
+        headers: keyed_headers(sent, rules, &mut secrets),
         method: method.as_str(),
         parts: None,
         path: base.keyed_path(url.path()),
@@ -109,22 +164,30 @@ pub(crate) fn request_key_under(
     let boundary = content_type.and_then(|value| multer::parse_boundary(value).ok());
     envelope.parts = boundary.and_then(|boundary| body::parts(body, &boundary, &mut secrets));
 
-    let (mut text, mut policy) = (b"{".to_vec(), Policy::of(method, url.path(), None));
+    let read = |body: Option<Node>| found.map(|(endpoint, _)| (endpoint, Policy::of_call(endpoint, body)));
+    let (mut text, mut call) = (b"{".to_vec(), read(None));
     if let Some(parts) = &envelope.parts {
         envelope.headers.entry("content-type").and_modify(|value| *value = "multipart/form-data".into());
         let is_zero = |part: &Part| matches!(part, Part::Field(text) if text.parse() == Ok(0.0));
         let is_cold = parts.get("temperature").is_some_and(|values| values.iter().all(is_zero));
-        policy = Policy::of(method, url.path(), Some(Node::new(if is_cold { br#"{"temperature":0}"# } else { b"{}" })));
+        call = read(Some(Node::new(if is_cold { br#"{"temperature":0}"# } else { b"{}" })));
     } else if !body.is_empty() {
         let parsed = with_json(&secrets.mask_request(body), |json| {
-            policy = Policy::of(method, url.path(), Some(json));
+            call = read(Some(json));
             text.reserve(json.as_bytes().len() + 512);
             text.extend_from_slice(br#""body":"#);
-            body::scrub(json, &mut secrets, &mut text);
+            body::scrub(json, rules, &mut secrets, &mut text);
             text.push(b',');
         });
         envelope.bytes = parsed.is_err().then(|| Opaque::of(body));
     }
+    let (endpoint, policy, model) = match call {
+        Some((endpoint, (policy, model))) if sent.is_model_api || endpoint.is_unmistakable || model.is_some() => {
+            (Some(endpoint), policy, model)
+        }
+        _ if sent.is_token_exchange() => (None, Policy::Secret, None),
+        _ => (None, Policy::of_path(url.path()), None),
+    };
     if policy == Policy::Secret {
         (envelope.bytes, envelope.parts) = (None, None);
         text.truncate(1);
@@ -142,27 +205,42 @@ pub(crate) fn request_key_under(
     // Only now, since these are struck out of the answer and not of the body.
     base.add_echoes(url.path(), &mut secrets);
     secrets.suspect(url.username());
-    Keyed { request, policy, ignored: found.chunks(2).map(|pair| pair.contains(&true)).collect(), secrets }
+    let ignored = found.chunks(2).map(|pair| pair.contains(&true)).collect();
+    let (is_token_exchange, has_former_key) = (sent.is_token_exchange(), rules.have_mattered.get());
+    Keyed { request, policy, ignored, secrets, endpoint, model, is_token_exchange, has_former_key }
 }
 
-fn keyed_headers<'a>(headers: &'a HeaderMap, ignored: &[String], secrets: &mut Secrets) -> BTreeMap<&'a str, String> {
-    let mut keyed = BTreeMap::new();
+fn keyed_headers<'a>(sent: &Sent<'a>, rules: &Rules, secrets: &mut Secrets) -> BTreeMap<&'a str, String> {
+    let (headers, ignored, mut keyed) = (sent.headers, &sent.ignore.headers, BTreeMap::new());
     for name in headers.keys().map(|name| name.as_str()) {
         let values = || headers.get_all(name).iter().map(|value| value.as_bytes());
         let joined = || values().collect::<Vec<_>>().join(&b", "[..]);
         let text = match headers::role(name) {
             Role::Credential => {
-                values().for_each(|value| secrets.add(value));
+                // Amazon's signature lists the names of headers, which are no secrets.
+                let pieces =
+                    values().flat_map(|value| value.split(|&byte| byte == b',' && value.starts_with(b"AWS4-")));
+                pieces.filter(|it| !it.trim_ascii().starts_with(b"SignedHeaders=")).for_each(|it| secrets.add(it));
                 continue;
             }
-            Role::Volatile => continue,
             _ if ignored.iter().any(|ignored| ignored == name) => continue,
-            Role::Readable => String::from_utf8(joined()).unwrap_or_else(|error| fingerprint(error.as_bytes())),
-            Role::Unknown => fingerprint(&joined()),
+            // A gateway may choose the model by it.
+            Role::Volatile if name == "host" && !names_host(&joined(), sent.url) => Some(fingerprint(&joined())),
+            Role::Volatile => continue,
+            Role::Readable => match String::from_utf8(joined()) {
+                Ok(text) => headers::without_login(name, text, rules),
+                Err(error) => Some(fingerprint(error.as_bytes())),
+            },
+            Role::Unknown if headers::is_incidental(name, rules) => continue,
+            Role::Unknown => Some(fingerprint(&joined())),
         };
-        keyed.insert(name, text);
+        keyed.extend(text.map(|text| (name, text)));
     }
     keyed
+}
+
+fn names_host(header: &[u8], url: &Url) -> bool {
+    Authority::try_from(header).is_ok_and(|it| it.host().eq_ignore_ascii_case(url.host_str().unwrap_or_default()))
 }
 
 /// Values stay percent-encoded, since decoding could merge two of them.

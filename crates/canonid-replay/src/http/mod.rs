@@ -4,13 +4,13 @@ pub(crate) mod base;
 pub(crate) mod body;
 pub(crate) mod events;
 pub(crate) mod headers;
+pub(crate) mod inspect;
 mod key;
 mod policy;
-pub(crate) mod success;
 
 pub use bytes::Bytes;
 pub use hyper::{HeaderMap, Method};
-pub(crate) use key::request_key_under;
+pub(crate) use key::Sent;
 pub use key::{Ignore, Keyed, request_key};
 pub use policy::Policy;
 pub use reqwest::Url;

@@ -4,9 +4,10 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use canonid::Id;
 use hyper::{
     Method, Response, StatusCode,
-    header::{ACCEPT_ENCODING, AUTHORIZATION, HeaderValue, SET_COOKIE},
+    header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, HOST, HeaderValue, SET_COOKIE},
     http::request::Parts,
 };
 use reqwest::{RequestBuilder, Url};
@@ -17,14 +18,20 @@ use tokio::{
 };
 
 use super::{
-    Shared,
+    outside::describe,
     reply::{self, Reply},
-    upstream::{Upstream, describe},
+    session::Session,
 };
 use crate::{
     Answer, Claim, Outcome,
-    http::{Keyed, Policy, body::scrub, headers, success::Inspector, with_json},
+    http::{
+        Keyed, Policy, body,
+        events::Framing,
+        headers,
+        inspect::{Inspector, Verdict},
+    },
     samples::Ticket,
+    store::lock,
 };
 
 /// A larger answer is passed on, and not stored.
@@ -38,14 +45,15 @@ const MAX_CHUNKS: usize = 1 << 24;
 type Chunks = mpsc::Sender<io::Result<Bytes>>;
 
 pub(super) struct Exchange {
-    pub shared: Arc<Shared>,
+    pub session: Arc<Session>,
     pub keyed: Keyed,
     pub claim: Option<Claim>,
     pub ticket: Arc<Ticket>,
+    /// The key and the sample of a request that has one answer.
+    pub turn: Option<(Id, u32)>,
 }
 
 /// What has come from the upstream, and how much of it the client has.
-#[derive(Default)]
 struct Transfer {
     answer: Answer,
     inspector: Inspector,
@@ -63,21 +71,24 @@ struct Client {
 }
 
 impl Exchange {
-    pub async fn start(self, upstream: &Upstream, mut head: Parts, url: Url, body: Bytes) -> Reply {
+    pub async fn start(self, mut head: Parts, url: Url, body: Bytes) -> Reply {
+        let is_signed = head.headers.get(AUTHORIZATION).is_some_and(|value| value.as_bytes().starts_with(b"AWS4-"));
+        // A compressor may hold events back, but a signature may cover this header.
+        let encoding = head.headers.remove(ACCEPT_ENCODING).filter(|_| is_signed);
+        let kept = [HOST, CONTENT_LENGTH].map(|name| head.headers.remove(&name).map(|value| (name, value)));
         headers::remove_transport(&mut head.headers);
-        // A compressor may hold events back.
-        head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        head.headers.extend(kept.into_iter().flatten());
+        head.headers.insert(ACCEPT_ENCODING, encoding.unwrap_or(HeaderValue::from_static("identity")));
         if !url.username().is_empty() || url.password().is_some() {
             // As in the SDKs, a login in the base URL takes the header's place.
             head.headers.remove(AUTHORIZATION);
         }
         // Nothing is paid for a GET, which may be a subscription without end.
-        let linger = if head.method == Method::GET { Duration::ZERO } else { self.shared.options.linger };
-        let request = upstream.client.clone().map(|client| client.request(head.method, url));
-        let request = request.map(|request| request.headers(head.headers).body(body));
+        let linger = if head.method == Method::GET { Duration::ZERO } else { self.session.options.linger };
+        let request = self.session.outside.client.request(head.method, url).headers(head.headers).body(body);
 
         let ((reply_sender, reply), (chunks, live)) = (oneshot::channel(), mpsc::channel(MAX_CHUNKS));
-        let (outcome, abandon) = (self.success(), self.shared.abandon.subscribe());
+        let (outcome, abandon) = (self.success(), self.session.abandon.subscribe());
         tokio::spawn(self.run(request, Client { reply: Some(reply_sender), chunks }, linger, abandon));
         // `live` is dropped with this future or with the body, which tells of a hang-up.
         match reply.await {
@@ -95,12 +106,14 @@ impl Exchange {
 
     async fn run(
         mut self,
-        request: Result<RequestBuilder, String>,
+        request: RequestBuilder,
         mut client: Client,
         linger: Duration,
         mut abandon: watch::Receiver<bool>,
     ) {
-        let (mut transfer, chunks, ticket) = (Transfer::default(), client.chunks.clone(), self.ticket.clone());
+        let inspector = self.keyed.inspector();
+        let mut transfer = Transfer { answer: Answer::default(), inspector, is_too_large: false, head: None, sent: 0 };
+        let (chunks, ticket) = (client.chunks.clone(), self.ticket.clone());
         let (is_stream, is_stream_now) = watch::channel(false);
         let hung_up = async move {
             chunks.closed().await;
@@ -143,26 +156,31 @@ impl Exchange {
 
     async fn receive(
         &mut self,
-        request: Result<RequestBuilder, String>,
+        request: RequestBuilder,
         transfer: &mut Transfer,
         client: &mut Client,
         tell_is_stream: watch::Sender<bool>,
     ) -> Result<(), String> {
-        let (sender, request) = request?.build_split();
+        let (sender, request) = request.build_split();
         let request = request.map_err(describe)?;
         // A login in the base URL has become this header by now.
         self.keyed.secrets.add(request.headers().get(AUTHORIZATION).map_or(&[], HeaderValue::as_bytes));
+        let is_head = request.method() == Method::HEAD;
         let mut response = sender.execute(request).await.map_err(describe)?;
         let (answer, mut head) = (&mut transfer.answer, Response::new(()));
         (answer.status, answer.headers) = (response.status().as_u16(), headers::stored(response.headers()));
         (*head.status_mut(), *head.headers_mut()) = (response.status(), response.headers().clone());
         headers::remove_transport(head.headers_mut());
+        if let Some(length) = response.headers().get(CONTENT_LENGTH).filter(|_| is_head) {
+            head.headers_mut().insert(CONTENT_LENGTH, length.clone());
+        }
         for cookie in head.headers().get_all(SET_COOKIE) {
             self.keyed.secrets.add(cookie.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default());
         }
-        let is_stream = answer.is_stream();
+        let framing = Framing::of(answer);
+        let is_stream = framing.is_some();
         let is_live = is_stream || response.content_length().is_none_or(|length| length > MAX_ANSWER_BYTES as u64);
-        if !response.status().is_success() {
+        if !response.status().is_success() && self.keyed.endpoint.is_some() {
             // The SDK may retry as soon as it has the status.
             self.ticket.give_back();
         }
@@ -180,7 +198,7 @@ impl Exchange {
                 let _ = client.chunks.reserve_many(MAX_CHUNKS - 16).await;
             } else {
                 answer.body.extend_from_slice(&chunk);
-                if is_stream && transfer.inspector.follow(&answer.body, false) {
+                if framing.is_some_and(|framing| transfer.inspector.follow(framing, &answer.body, false)) {
                     let deadline = Instant::now() + CLOSING_GRACE;
                     while let Ok(Ok(Some(chunk))) = time::timeout_at(deadline, response.chunk()).await {
                         answer.body.extend_from_slice(&chunk);
@@ -198,27 +216,36 @@ impl Exchange {
 
     fn settle(mut self, transfer: Transfer, has_ended: bool) -> Outcome {
         let Transfer { mut answer, inspector, is_too_large, .. } = transfer;
-        let is_stateful = self.claim.is_none();
-        let is_success = inspector.conclude(&mut answer, is_stateful) && has_ended;
-        let mut outcome = if is_success { self.success() } else { Outcome::Failed };
-        if self.keyed.is_token_exchange() {
+        let mut conclusion = inspector.conclude(&answer);
+        if !has_ended {
+            conclusion.verdict = Verdict::Failure;
+        }
+        answer.tokens = conclusion.tokens;
+        let mut outcome = match conclusion.verdict {
+            Verdict::Success => self.success(),
+            Verdict::ReplayOnly => Outcome::Passed,
+            Verdict::Failure => Outcome::Failed,
+        };
+        if self.keyed.is_token_exchange {
             return outcome;
         }
         if is_too_large || self.keyed.policy == Policy::Secret {
             (outcome, answer) = (Outcome::Undigested, Answer { status: answer.status, ..Answer::default() });
-        } else if !is_success {
+        } else if outcome == Outcome::Failed {
             self.ticket.give_back();
+        } else if let Some((key, sample)) = self.turn.filter(|_| outcome == Outcome::Passed) {
+            self.session.run.samples().end_turn(key, sample);
         }
-        let secrets = &mut self.keyed.secrets;
-        if is_stateful {
-            // Such an answer may hand out a credential.
-            let _ = with_json(&answer.body, |json| scrub(json, secrets, &mut Vec::new()));
+        if self.claim.is_none() {
+            body::add_credentials(&answer.body, &mut self.keyed.secrets);
         }
-        secrets.mask_answer(&mut answer, is_success);
-        self.shared.note_error(match self.claim {
+        let is_success = conclusion.verdict != Verdict::Failure && answer.status < 300;
+        self.keyed.secrets.mask_answer(&mut answer, is_success);
+        self.session.note_error(match self.claim {
             Some(claim) => claim.settle(&self.keyed.request, outcome, &answer),
-            None => self.shared.run.log(&self.keyed.request, self.ticket.sample, outcome, &answer),
+            None => self.session.run.log(&self.keyed.request, self.ticket.sample, outcome, &answer),
         });
+        lock(&self.session.notes).add_call(self.keyed, &answer, conclusion);
         outcome
     }
 }

@@ -1,27 +1,23 @@
-//! From a client's request to the decision on how to answer it.
+//! From a request that the run sees to the decision on how to answer it.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use canonid::Id;
 use http_body_util::BodyExt;
-use hyper::{
-    StatusCode,
-    body::{Body, Incoming},
-    header::{EXPECT, HOST, ORIGIN},
-    http::request::Parts,
-};
+use hyper::{Method, StatusCode, header::EXPECT, http::request::Parts};
+use reqwest::Url;
 use tokio::{task::block_in_place, time};
 
 use super::{
-    Shared,
     forward::Exchange,
-    nesting,
-    reply::{self, Reply},
+    reply::{self, Body, Reply},
+    session::Session,
+    upstream::Upstream,
 };
 use crate::{
     Answer, Claim, Mode, Outcome, Repeats, Request, Result, Step,
-    http::{Keyed, Policy, request_key_under},
+    http::{Keyed, Policy, Sent, base::Base, inspect::Verdict},
     samples::{Ticket, Undelivered},
     store::lock,
     stub,
@@ -31,82 +27,82 @@ use crate::{
 const LARGE_BODY: usize = 256 << 10;
 /// How long a refused body is read and dropped, so that its sender gets to see the refusal.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
-const MAX_QUESTION_BYTES: usize = 4096;
 const MADE_UP_TOKEN: &str = r#"{"access_token":"canonid-needs-no-key","expires_in":3600,"token_type":"Bearer"}"#;
 
-pub(super) async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Reply {
+/// Where a request was going.
+pub(super) struct Target {
+    pub url: Url,
+    pub upstream: Option<Arc<Upstream>>,
+    /// Whether the run sees every request that goes there, and not only model calls.
+    pub is_named: bool,
+    pub is_model_api: bool,
+}
+
+pub(super) enum Handled {
+    Reply(Reply),
+    /// Its path is like a model call's, but its body is not.
+    NotOurs(hyper::Request<Body>),
+}
+
+pub(super) async fn handle(session: &Arc<Session>, target: Target, request: hyper::Request<Body>) -> Handled {
     let (head, body) = request.into_parts();
-    let (variable, path) = match admit(&shared, &head) {
-        Ok(rest) => first_segment(rest),
-        Err(reason) => return reply::error(StatusCode::FORBIDDEN, reason),
+    let (body, refusal) = match read_body(&head, body, session.options.max_body).await {
+        Ok(body) => (body, None),
+        Err(refusal) => (Bytes::new(), Some(refusal)),
     };
-    if variable == nesting::SEGMENT {
-        return nesting::answer(&shared, &read_body(&head, body, MAX_QUESTION_BYTES).await.unwrap_or_default());
-    }
-    let route = shared.upstream(variable).and_then(|upstream| Some((upstream, upstream.url(path, head.uri.query())?)));
-    let Some((upstream, url)) = route else {
-        return reply::error(StatusCode::NOT_FOUND, "the path is under no upstream; add one with --upstream");
-    };
-    let base = upstream.base.narrowed(url.path(), shared.upstreams.iter().map(|other| &other.base));
-    let keyed = |body: &Bytes| request_key_under(base, &head.method, &url, &head.headers, body, &shared.ignore);
-    lock(&shared.report).requests += 1;
-    let body = match read_body(&head, body, shared.options.max_body).await {
-        Ok(body) => body,
-        Err((status, message)) => {
-            let request = keyed(&Bytes::new()).request;
-            let answer = Answer { status: status.as_u16(), ..Answer::default() };
-            shared.note_error(block_in_place(|| shared.run.log(&request, 0, Outcome::Undigested, &answer)));
-            return reply::error(status, message);
-        }
-    };
+    let (Target { url, upstream, is_named, is_model_api }, no_base) = (target, Base::default());
+    let (base, ignore) = (upstream.as_ref().map_or(&no_base, |upstream| &upstream.base), &session.ignore);
+    let sent =
+        Sent { base, is_model_api, method: &head.method, url: &url, headers: &head.headers, body: &body, ignore };
     let identify = || {
-        let keyed = keyed(&body);
-        (keyed.request.key(), keyed)
+        let keyed = sent.keyed();
+        (keyed.request.key(), sent.former_key(&keyed), keyed)
     };
-    let (key, keyed) = if body.len() < LARGE_BODY { identify() } else { block_in_place(identify) };
-    shared.note_ignored(&keyed.ignored);
-    let ticket = Arc::new(match (keyed.policy, shared.options.repeats) {
-        (Policy::Stateful, _) | (Policy::Sampled, Repeats::Distinct) => shared.run.samples().take(key),
-        _ => Ticket::default(),
-    });
+    let (key, former_key, keyed) = if body.len() < LARGE_BODY { identify() } else { block_in_place(identify) };
+    if !is_named && keyed.endpoint.is_none() && refusal.is_none() {
+        return Handled::NotOurs(hyper::Request::from_parts(head, reply::whole(body)));
+    }
+    lock(&session.report).requests += 1;
+    if let Some((status, message)) = refusal {
+        let answer = Answer { status: status.as_u16(), ..Answer::default() };
+        session.note_error(block_in_place(|| session.run.log(&keyed.request, 0, Outcome::Undigested, &answer)));
+        return Handled::Reply(reply::error(status, message));
+    }
+    lock(&session.notes).add_request(&keyed);
+    let has_one_answer = keyed.policy == Policy::OneAnswer
+        || (keyed.policy == Policy::Sampled && session.options.repeats == Repeats::Same);
+    let ticket = Arc::new(if has_one_answer { Ticket::default() } else { session.run.samples().take(key) });
     let undelivered = Undelivered::new(&ticket);
-    let reply = match decide(&shared, key, &keyed, ticket.sample).await {
+    let is_read = [Method::GET, Method::HEAD].contains(&head.method);
+    let question = Question {
+        session,
+        keyed: &keyed,
+        key,
+        former_key,
+        is_read,
+        sample: (!has_one_answer).then_some(ticket.sample),
+    };
+    let reply = match question.decide().await {
         Ok(Decision::Reply(reply)) => reply,
-        Ok(Decision::Call(claim)) => {
-            Exchange { shared: shared.clone(), keyed, claim, ticket }.start(upstream, head, url, body).await
+        Ok(Decision::Call(claim, sample)) => {
+            let turn = has_one_answer.then_some((key, sample));
+            Exchange { session: session.clone(), keyed, claim, ticket, turn }.start(head, url, body).await
         }
         Err(error) => {
-            shared.note_problem(error.to_string());
+            session.note_problem(error.to_string());
             // This marks the run, so that it cannot show parity without the request.
-            let _ = block_in_place(|| shared.run.log(&keyed.request, 0, Outcome::Undigested, &Answer::default()));
-            return reply::error(StatusCode::INTERNAL_SERVER_ERROR, error);
+            let _ = block_in_place(|| session.run.log(&keyed.request, 0, Outcome::Undigested, &Answer::default()));
+            return Handled::Reply(reply::error(StatusCode::INTERNAL_SERVER_ERROR, error));
         }
     };
     undelivered.delivered();
-    reply
+    Handled::Reply(reply)
 }
 
-/// Admits only clients on this machine that were given the URL, and returns the path after its secret.
-fn admit<'a>(shared: &Shared, head: &'a Parts) -> Result<&'a str, &'static str> {
-    let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()?.rsplit_once(':'));
-    let is_ours = matches!(host, Some(("127.0.0.1" | "localhost", port)) if port.parse() == Ok(shared.port));
-    if !is_ours || head.headers.contains_key(ORIGIN) || head.uri.authority().is_some() {
-        return Err("the proxy refuses another Host, and any Origin");
-    }
-    let (secret, rest) = first_segment(head.uri.path());
-    // Comparing hashes takes no time that depends on the secret.
-    if Id::sha256(secret.as_bytes()) != shared.secret_hash {
-        return Err("the URL lacks this proxy's secret; use the base URL as given");
-    }
-    Ok(rest)
-}
-
-fn first_segment(path: &str) -> (&str, &str) {
-    let path = path.strip_prefix('/').unwrap_or(path);
-    path.split_at(path.find('/').unwrap_or(path.len()))
-}
-
-async fn read_body(head: &Parts, mut body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, String)> {
+pub(super) async fn read_body<B>(head: &Parts, mut body: B, limit: usize) -> Result<Bytes, (StatusCode, String)>
+where
+    B: hyper::body::Body<Data = Bytes, Error: Send> + Send + Unpin + 'static,
+{
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut bytes = Vec::with_capacity(if declared <= limit { declared } else { 0 });
     while declared.max(bytes.len()) <= limit {
@@ -124,58 +120,138 @@ async fn read_body(head: &Parts, mut body: Incoming, limit: usize) -> Result<Byt
 
 enum Decision {
     Reply(Reply),
-    Call(Option<Claim>),
+    /// With the sample to store it as.
+    Call(Option<Claim>, u32),
 }
 
 /// Logs a request whose client hangs up while another makes its call, since the server then drops it.
 struct Waiting<'a> {
-    shared: &'a Shared,
+    session: &'a Session,
     request: &'a Request,
     sample: u32,
 }
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        if let Err(error) = self.shared.run.log(self.request, self.sample, Outcome::Failed, &Answer::default()) {
-            self.shared.note_problem(error.to_string());
+        if let Err(error) = self.session.run.log(self.request, self.sample, Outcome::Failed, &Answer::default()) {
+            self.session.note_problem(error.to_string());
         }
     }
 }
 
-async fn decide(shared: &Shared, key: Id, keyed: &Keyed, sample: u32) -> Result<Decision> {
-    let (run, mut times) = (&shared.run, 0);
-    match keyed.policy {
-        Policy::Stateful | Policy::Secret if run.mode().calls_out() => return Ok(Decision::Call(None)),
-        _ if keyed.is_token_exchange() => {
+struct Question<'a> {
+    session: &'a Session,
+    keyed: &'a Keyed,
+    key: Id,
+    former_key: Option<Id>,
+    is_read: bool,
+    /// None for a request that has one answer.
+    sample: Option<u32>,
+}
+
+impl Question<'_> {
+    /// A request with one answer moves on to the next sample only after an answer that is not reused.
+    fn sample(&self) -> u32 {
+        self.sample.unwrap_or_else(|| self.session.run.samples().turn(self.key))
+    }
+
+    async fn decide(&self) -> Result<Decision> {
+        let (mode, keyed) = (self.session.run.mode(), self.keyed);
+        let is_held = mode == Mode::Shadow && (keyed.endpoint.is_none() || keyed.policy == Policy::Acting);
+        if keyed.is_token_exchange && !mode.calls_out() {
             return Ok(Decision::Reply(reply::from_answer(Answer::http(200, "application/json", MADE_UP_TOKEN))));
         }
-        _ => {}
+        if !mode.calls_out() || (is_held && !keyed.is_token_exchange) {
+            return Ok(match self.replay()? {
+                Some(answer) => hit(answer),
+                None if is_held && self.is_read => Decision::Call(None, self.sample()),
+                None => Decision::Reply(block_in_place(|| self.answer_absent())?),
+            });
+        }
+        if keyed.policy >= Policy::Stateful { Ok(Decision::Call(None, self.sample())) } else { self.reuse().await }
     }
-    Ok(Decision::Reply(loop {
-        match run.begin(&key, sample)? {
-            Step::Hit(answer) => break reply::mark(reply::from_answer(answer), Outcome::Hit),
-            Step::Call(claim) => return Ok(Decision::Call(Some(claim))),
-            Step::Absent => break block_in_place(|| answer_absent(shared, &keyed.request, sample))?,
-            Step::Busy => {
-                let waiting = Waiting { shared, request: &keyed.request, sample };
-                time::sleep(Step::pause(times)).await;
-                std::mem::forget(waiting);
+
+    fn find(&self, sample: u32, mut accept: impl FnMut(&Answer) -> bool) -> Result<Option<Answer>> {
+        let mut keys = [self.key].into_iter().chain(self.former_key);
+        keys.find_map(|key| self.session.run.find(&key, sample, &mut accept).transpose()).transpose()
+    }
+
+    /// Any recording, in the order in which they were made.
+    fn replay(&self) -> Result<Option<Answer>> {
+        let sample = self.sample();
+        let found = self.find(sample, |_| true)?;
+        match &found {
+            _ if self.sample.is_some() => {}
+            // If no later answer was recorded, the last one stands.
+            None if sample > 0 => return self.find(sample - 1, |_| true),
+            Some(answer) if self.keyed.judge(answer).verdict != Verdict::Success => {
+                self.session.run.samples().end_turn(self.key, sample);
+            }
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    /// A stored success, or else the right to make the call.
+    async fn reuse(&self) -> Result<Decision> {
+        let Self { session, keyed, key, .. } = *self;
+        let mut accept = |answer: &Answer| {
+            let conclusion = keyed.judge(answer);
+            let is_success = conclusion.verdict == Verdict::Success;
+            if is_success {
+                lock(&session.notes).add_hit(keyed, conclusion);
+            }
+            is_success
+        };
+        if self.former_key.is_some()
+            && let Some(answer) = self.find(self.sample(), &mut accept)?
+        {
+            return Ok(hit(answer));
+        }
+        let mut times = 0;
+        loop {
+            let sample = self.sample();
+            match session.run.begin_if(&key, sample, &mut accept)? {
+                Step::Hit(answer) => return Ok(hit(answer)),
+                Step::Call(claim) => return Ok(Decision::Call(Some(claim), sample)),
+                Step::Busy | Step::Absent => {
+                    let waiting = Waiting { session, request: &keyed.request, sample };
+                    time::sleep(Step::pause(times)).await;
+                    std::mem::forget(waiting);
+                }
+            }
+            times += 1;
+        }
+    }
+
+    fn answer_absent(&self) -> Result<Reply> {
+        let (run, request, sample) = (&self.session.run, &self.keyed.request, self.sample());
+        let stand_in = match run.mode() {
+            Mode::Stub => stub::answer(request).map(|answer| (Outcome::Stubbed, answer)).map_err(Some),
+            Mode::Shadow if self.keyed.policy == Policy::Acting => {
+                Err(Some("shadow mode cannot hold back what a model's server writes through MCP".into()))
+            }
+            Mode::Shadow => {
+                let nearest = run.nearest_success(request)?;
+                Ok((Outcome::Withheld, nearest.unwrap_or_else(|| Answer::http(200, "application/json", "{}"))))
+            }
+            _ => Err(None),
+        };
+        match stand_in {
+            Ok((outcome, answer)) => {
+                run.log(request, sample, outcome, &answer)?;
+                Ok(reply::mark(reply::from_answer(answer), outcome))
+            }
+            Err(reason) => {
+                let reason = reason.map(|reason| format!("{reason}, and there is ")).unwrap_or_default();
+                let message = format!("{reason}{}", run.miss(request, sample)?);
+                self.session.note_miss(&message);
+                Ok(reply::mark(reply::error(StatusCode::BAD_REQUEST, message), Outcome::Missed))
             }
         }
-        times += 1;
-    }))
+    }
 }
 
-fn answer_absent(shared: &Shared, request: &Request, sample: u32) -> Result<Reply> {
-    let reason = match (shared.run.mode() == Mode::Stub).then(|| stub::answer(request)) {
-        Some(Ok(answer)) => {
-            shared.run.log(request, sample, Outcome::Stubbed, &answer)?;
-            return Ok(reply::mark(reply::from_answer(answer), Outcome::Stubbed));
-        }
-        Some(Err(reason)) => format!("{reason}, and there is "),
-        None => String::new(),
-    };
-    let message = format!("{reason}{}", shared.run.miss(request, sample)?);
-    shared.note_miss(&message);
-    Ok(reply::mark(reply::error(StatusCode::BAD_REQUEST, message), Outcome::Missed))
+fn hit(answer: Answer) -> Decision {
+    Decision::Reply(reply::mark(reply::from_answer(answer), Outcome::Hit))
 }

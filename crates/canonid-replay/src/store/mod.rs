@@ -20,7 +20,7 @@ use database::{Database, FileId};
 pub(crate) use locks::Slot;
 pub(crate) use process::{generation, lock};
 pub use rows::Call;
-pub(crate) use rows::{Column, NewCall, lookup};
+pub(crate) use rows::{NewCall, lookup};
 pub use runs::{RunInfo, Summary};
 pub use transfer::Imported;
 

@@ -3,7 +3,7 @@
 use canonid::Id;
 use rusqlite::{Connection, Row};
 
-use super::{Store, database::write};
+use super::Store;
 use crate::{Answer, Error, Request, Result};
 
 /// A request and what came back.
@@ -77,54 +77,6 @@ impl Call {
     pub(crate) fn load(sql: &Connection, id: i64) -> Result<Self> {
         let mut select = sql.prepare_cached(&format!("SELECT {} FROM calls WHERE id = ?", Self::COLUMNS))?;
         select.query_row([id], |row| Ok(Self::read(row)))?
-    }
-}
-
-/// Where to search for a text. Names are much quicker to read.
-#[derive(Clone, Copy)]
-pub(crate) enum Column {
-    Name,
-    Request,
-}
-
-impl Store {
-    /// Rewrites in place the HTTP calls that have `text` in `column`, and wipes their old form from
-    /// the file. `change` is told whether a call is a recording. A damaged row is left as it is.
-    pub(crate) fn rewrite(
-        &self,
-        column: Column,
-        text: &str,
-        change: impl Fn(Call, bool) -> Option<Call>,
-    ) -> Result<()> {
-        let column = match column {
-            Column::Name => "name",
-            Column::Request => "request",
-        };
-        let select = format!("SELECT id, reusable FROM calls WHERE kind = 'http' AND instr({column}, ?)");
-        let update = "UPDATE calls SET (key, name, checksum, headers, body, request) = (?, ?, ?, ?, ?, ?) WHERE id = ?";
-        self.with(|session| {
-            let sql = &session.sql;
-            let found: Vec<(i64, bool)> =
-                sql.prepare(&select)?.query_map([text], |row| row.try_into())?.collect::<Result<_, _>>()?;
-            if found.is_empty() {
-                return Ok(());
-            }
-            let count = write(sql, || {
-                let mut count = 0;
-                for (id, is_recording) in found {
-                    let changed = match Call::load(sql, id) {
-                        Err(Error::Damaged(_)) => None,
-                        call => change(call?, is_recording),
-                    };
-                    let Some(Call { key, sample, request, answer }) = changed else { continue };
-                    let checksum = checksum(&key, sample, &answer);
-                    let row = (key.as_bytes(), request.name, checksum, answer.headers, answer.body, request.text, id);
-                    count += sql.prepare_cached(update)?.execute(row)?;
-                }
-                Ok(count)
-            })?;
-            if count > 0 { session.wipe_free_space() } else { Ok(()) }
-        })
     }
 }
 

@@ -51,14 +51,28 @@ pub struct Summary {
     pub stubbed: u64,
     pub missed: u64,
     pub undigested: u64,
+    pub withheld: u64,
+    /// Hosts, and not requests.
+    pub unseen: u64,
+    /// Hosts, and not requests.
+    pub refused: u64,
     /// What the hits cost when they were recorded.
     pub tokens_saved: u64,
+    /// How many of the hits do not say what they cost.
+    pub uncounted: u64,
 }
 
 impl Summary {
     /// How many requests the run made.
     pub fn requests(&self) -> u64 {
-        self.hits + self.calls + self.passed + self.failed + self.stubbed + self.missed + self.undigested
+        self.hits
+            + self.calls
+            + self.passed
+            + self.failed
+            + self.stubbed
+            + self.missed
+            + self.undigested
+            + self.withheld
     }
 }
 
@@ -72,11 +86,19 @@ impl fmt::Display for Summary {
             (self.stubbed, "stubbed"),
             (self.missed, "missed"),
             (self.undigested, "undigested"),
+            (self.withheld, "withheld"),
         ];
         for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
             write!(f, ", {count} {what}")?;
         }
-        write!(f, ", {} token{} saved", self.tokens_saved, plural(self.tokens_saved))
+        for (count, what) in [(self.unseen, "unseen"), (self.refused, "refused")].into_iter().filter(|it| it.0 > 0) {
+            write!(f, ", {count} host{} {what}", plural(count))?;
+        }
+        match (self.tokens_saved, self.uncounted) {
+            (0, 1..) => write!(f, ", tokens saved unknown"),
+            (tokens, 0) => write!(f, ", {tokens} token{} saved", plural(tokens)),
+            (tokens, _) => write!(f, ", at least {tokens} token{} saved", plural(tokens)),
+        }
     }
 }
 
@@ -101,15 +123,15 @@ impl Store {
         self.with(|session| {
             session.log(run.id, None)?;
             let mut select = session.sql.prepare(
-                "SELECT outcome, count(*), sum(tokens) FROM log JOIN calls ON calls.id = call
+                "SELECT outcome, count(*), sum(tokens), sum(tokens = 0) FROM log JOIN calls ON calls.id = call
                  WHERE run = ? GROUP BY outcome",
             )?;
             let mut summary = Summary::default();
-            for row in select.query_map([run.id], |row| <(Outcome, i64, i64)>::try_from(row))? {
-                let (outcome, count, tokens) = row?;
+            for row in select.query_map([run.id], |row| <(Outcome, i64, i64, i64)>::try_from(row))? {
+                let (outcome, count, tokens, uncounted) = row?;
                 *match outcome {
                     Outcome::Hit => {
-                        summary.tokens_saved = tokens.unsigned_abs();
+                        (summary.tokens_saved, summary.uncounted) = (tokens.unsigned_abs(), uncounted.unsigned_abs());
                         &mut summary.hits
                     }
                     Outcome::Called => &mut summary.calls,
@@ -118,6 +140,9 @@ impl Store {
                     Outcome::Stubbed => &mut summary.stubbed,
                     Outcome::Missed => &mut summary.missed,
                     Outcome::Undigested => &mut summary.undigested,
+                    Outcome::Withheld => &mut summary.withheld,
+                    Outcome::Unseen => &mut summary.unseen,
+                    Outcome::Refused => &mut summary.refused,
                 } = count.unsigned_abs();
             }
             Ok(summary)

@@ -1,7 +1,5 @@
 //! Made-up answers, derived from a request's key alone.
 
-mod anthropic;
-mod openai;
 mod schema;
 
 use canonid::{Id, Node};
@@ -10,61 +8,73 @@ use serde_json::{Value, json};
 
 use crate::{
     Answer, Request,
+    api::Endpoint,
     http::{at, has, items},
 };
 
+/// Above OpenAI's limits of 2,048 inputs and 3,072 dimensions.
+const MAX_EMBEDDING_NUMBERS: u64 = 1 << 24;
+pub(crate) const NO_SUCH_TOOL: &str = "the forced tool is not among the request's tools";
+
 /// An answer to an HTTP request in the form that its SDK expects, or the reason why there is none.
 pub fn answer(request: &Request) -> Result<Answer, String> {
-    let body = request.node().get("body").filter(|_| request.name.starts_with("POST "));
-    let question = body.map(|body| Question { body, key: request.key() });
-    match question {
-        Some(question) if request.name.ends_with("/chat/completions") => openai::chat(&question),
-        Some(question) if request.name.ends_with("/responses") => openai::response(&question),
-        Some(question) if request.name.ends_with("/embeddings") => openai::embeddings(&question),
-        Some(question) if request.name.ends_with("/v1/messages") => anthropic::message(&question),
-        _ => Err("the stub answers only chat completions, responses, embeddings and messages".into()),
-    }
+    let (method, path) = request.name.split_once(' ').unwrap_or_default();
+    let stub = Endpoint::find(method, path).and_then(|(endpoint, _)| endpoint.stub);
+    let (stub, body) = stub.zip(request.node().get("body")).ok_or("the stub answers only chats and embeddings")?;
+    stub(&Question { request, body, key: request.key() })
 }
 
-struct Question<'a> {
-    body: Node<'a>,
+pub(crate) struct Question<'a> {
+    pub request: &'a Request,
+    pub body: Node<'a>,
     key: Id,
 }
 
 /// A call of the tool that a request forces.
-struct ToolCall {
-    name: String,
+pub(crate) struct ToolCall {
+    pub name: String,
+    pub namespace: Option<String>,
     /// JSON, or free text for a custom tool.
-    arguments: String,
-    is_custom: bool,
+    pub arguments: String,
+    pub is_custom: bool,
 }
 
 impl Question<'_> {
-    fn id(&self, prefix: &str) -> String {
+    pub fn id(&self, prefix: &str) -> String {
         format!("{prefix}stub{:.24}", self.key)
     }
 
-    fn model(&self) -> Value {
+    pub fn model(&self) -> Value {
         json!(self.body.get("model").and_then(Node::as_str).unwrap_or("stub".into()))
     }
 
-    fn is_on(&self, keys: &[&str]) -> bool {
+    pub fn is_on(&self, keys: &[&str]) -> bool {
         at(self.body, keys).and_then(Node::as_bool) == Some(true)
     }
 
     /// The text of the answer, in the format that is asked for.
-    fn text(&self, format: Option<Node>) -> Result<String, String> {
-        let plain = format!("[stub answer {:.12}]", self.key);
+    pub fn text(&self, format: Option<Node>) -> Result<String, String> {
         let schema = format.and_then(|format| at(format, &["json_schema", "schema"]).or(at(format, &["schema"])));
+        self.text_for(schema.map(Node::as_bytes), format.is_some_and(|format| !has(format, "type", "text")))
+    }
+
+    /// A value for the schema, or else any JSON, or else free text.
+    pub fn text_for(&self, schema: Option<&[u8]>, is_json: bool) -> Result<String, String> {
+        let plain = format!("[stub answer {:.12}]", self.key);
         match schema {
-            Some(schema) => value_for_schema(schema.as_bytes(), &self.key),
-            None if format.is_some_and(|format| !has(format, "type", "text")) => Ok(json!({"stub": plain}).to_string()),
+            Some(schema) => value_for_schema(schema, &self.key),
+            None if is_json => Ok(json!({"stub": plain}).to_string()),
             None => Ok(plain),
         }
     }
 
-    /// The three APIs spell tools alike, but for a wrapper named after the tool's type.
-    fn forced_tool(&self) -> Result<Option<ToolCall>, String> {
+    /// A tool's arguments, as JSON.
+    pub fn arguments(&self, schema: Option<&[u8]>) -> Result<String, String> {
+        schema.filter(|schema| *schema != b"{}").map_or(Ok("{}".into()), |schema| value_for_schema(schema, &self.key))
+    }
+
+    /// OpenAI's two APIs and Anthropic's spell tools alike, but for a wrapper named after the tool's type.
+    pub fn forced_tool(&self) -> Result<Option<ToolCall>, String> {
         fn unwrap(node: Node<'_>) -> Node<'_> {
             ["function", "custom", "allowed_tools"].iter().find_map(|key| node.get(key)).unwrap_or(node)
         }
@@ -75,27 +85,33 @@ impl Question<'_> {
             None if choice.is_str("required") || has(choice, "type", "any") => None,
             None => return Ok(None),
         };
-        let is_wanted = |tool: &Node| unwrap(*tool).get("name").is_some_and(|own| name.is_none_or(|name| name == own));
-        let tool =
-            items(self.body, "tools").find(is_wanted).ok_or("the forced tool is not among the request's tools")?;
+        let text = |tool: Node| unwrap(tool).get("name").and_then(Node::as_str).map(String::from);
+        // Each tool, with the namespace that it is in. Naming a namespace forces its first tool.
+        let mut tools = items(self.body, "tools").flat_map(|tool| {
+            let alone = (!has(tool, "type", "namespace")).then_some((tool, None));
+            items(tool, "tools").map(move |inner| (inner, Some(tool))).chain(alone)
+        });
+        let is_named = |tool: Node| unwrap(tool).get("name").is_some_and(|own| name.is_none_or(|name| name == own));
+        let (tool, namespace) =
+            tools.find(|&(tool, namespace)| is_named(tool) || namespace.is_some_and(is_named)).ok_or(NO_SUCH_TOOL)?;
         let schema = at(unwrap(tool), &["parameters"]).or(at(tool, &["input_schema"]));
         let is_custom = has(tool, "type", "custom") && schema.is_none();
-        let arguments = match schema.filter(|schema| schema.as_bytes() != b"{}") {
-            Some(schema) => value_for_schema(schema.as_bytes(), &self.key)?,
-            None if is_custom => self.text(None)?,
-            None => "{}".into(),
-        };
-        let name = unwrap(tool).get("name").and_then(Node::as_str).unwrap_or_default().into();
-        Ok(Some(ToolCall { name, arguments, is_custom }))
+        let arguments = if is_custom { self.text(None)? } else { self.arguments(schema.map(Node::as_bytes))? };
+        Ok(Some(ToolCall {
+            name: text(tool).unwrap_or_default(),
+            namespace: namespace.and_then(text),
+            arguments,
+            is_custom,
+        }))
     }
 }
 
-fn whole(value: impl ToString) -> Answer {
+pub(crate) fn whole(value: impl ToString) -> Answer {
     Answer::http(200, "application/json", value.to_string())
 }
 
 /// A stream in which each event is named after its `type`, if it has one.
-fn stream(events: impl IntoIterator<Item = Value>, ending: &str) -> Answer {
+pub(crate) fn stream(events: impl IntoIterator<Item = Value>, ending: &str) -> Answer {
     let frame = |event: Value| match event["type"].as_str() {
         Some(name) => format!("event: {name}\ndata: {event}\n\n"),
         None => format!("data: {event}\n\n"),
@@ -104,10 +120,29 @@ fn stream(events: impl IntoIterator<Item = Value>, ending: &str) -> Answer {
 }
 
 /// An object with some of its members replaced.
-fn with(base: &Value, changes: Value) -> Value {
+pub(crate) fn with(base: &Value, changes: Value) -> Value {
     let mut members = base.as_object().cloned().unwrap_or_default();
     members.extend(changes.as_object().cloned().unwrap_or_default());
     members.into()
+}
+
+/// The text of a value, with `json` in place of the empty object under `name`. A [`Value`] would lose its order.
+pub(crate) fn spliced(value: &Value, name: &str, json: &str) -> String {
+    value.to_string().replacen(&format!(r#""{name}":{{}}"#), &format!(r#""{name}":{json}"#), 1)
+}
+
+/// Equal texts get equal vectors in whichever batch they come, as they do from a real model.
+pub(crate) fn unit_vectors(texts: &[Node], dimensions: u64) -> Result<Vec<Vec<f32>>, String> {
+    if dimensions.max(1).saturating_mul(texts.len() as u64) > MAX_EMBEDDING_NUMBERS {
+        return Err(format!("the stub makes at most {MAX_EMBEDDING_NUMBERS} numbers for one request"));
+    }
+    let unit_vector = |text: &Node| {
+        let mut random = Random::new(&Id::sha256(text.as_bytes()));
+        let vector = Vec::from_iter((0..dimensions).map(|_| random.below(1 << 16) as f64 - 32767.5));
+        let length = vector.iter().map(|number| number * number).sum::<f64>().sqrt();
+        vector.into_iter().map(|number| (number / length) as f32).collect()
+    };
+    Ok(texts.iter().map(unit_vector).collect())
 }
 
 /// A fixed sequence of choices for each seed.
