@@ -1,8 +1,9 @@
-"""The proxy: python bench/proxy.py [hits] [commands] [bodies] [vcrpy]
+"""The proxy: python bench/proxy.py [hits] [commands] [bodies] [routes] [vcrpy]
 
 Both vendors' upstreams are the tests' mock on loopback.
 """
 
+import base64
 import contextlib
 import json
 import os
@@ -10,6 +11,7 @@ import random
 import re
 import shlex
 import socket
+import ssl
 import statistics
 import subprocess
 import sys
@@ -24,7 +26,7 @@ from urllib.parse import urlsplit
 from harness import BINARY, ROOT, print_table, race, standard_records
 
 sys.path.append(str(ROOT / "tests"))
-from mock_llm import MockLLM  # noqa: E402
+from mock_llm import MockLLM, make_certificate  # noqa: E402
 
 DISTINCT_CHATS = 1000
 ANSWER_PADDING = " lorem ipsum" * 50
@@ -33,10 +35,20 @@ ANSWER_PADDING = " lorem ipsum" * 50
 class Client:
     """As little as HTTP allows, so that the time is the server's."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, env: dict[str, str] | None = None) -> None:
+        """With the proxy's variables, it goes through a tunnel."""
         self.url = urlsplit(url)
-        self.socket = socket.create_connection(("127.0.0.1", self.url.port))
+        proxy = urlsplit(env["HTTPS_PROXY"] if env else url)
+        self.socket = socket.create_connection(("127.0.0.1", proxy.port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if env:
+            login = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
+            self.socket.sendall(
+                f"CONNECT {self.url.netloc} HTTP/1.1\r\nproxy-authorization: Basic {login}\r\n\r\n".encode()
+            )
+            self.socket.recv(4096)
+            context = ssl.create_default_context(cafile=env["SSL_CERT_FILE"])
+            self.socket = context.wrap_socket(self.socket, server_hostname=self.url.hostname)
         self.reader = self.socket.makefile("rb")
 
     def time(self, body: bytes, outcome: str | None) -> float:
@@ -57,11 +69,20 @@ class Client:
 
 @contextlib.contextmanager
 def serve(store: Path, mode: str, name: str) -> Iterator[str]:
-    command = [BINARY, "serve", "--store", store, "--mode", mode, "--name", name, "--repeats", "same"]
+    with variables(store, mode, name) as env:
+        yield env["OPENAI_BASE_URL"]
+
+
+@contextlib.contextmanager
+def variables(store: Path, mode: str, name: str, *flags: str) -> Iterator[dict[str, str]]:
+    command = [BINARY, "serve", "--store", store, "--mode", mode, "--name", name, "--repeats", "same", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         assert process.stdout
         try:
-            yield next(shlex.split(line)[1].partition("=")[2] for line in process.stdout if "OPENAI_BASE_URL" in line)
+            env: dict[str, str] = {}
+            while "no_proxy" not in env:
+                name, _, env[name] = shlex.split(process.stdout.readline())[1].partition("=")
+            yield env
         finally:
             process.terminate()
 
@@ -189,6 +210,46 @@ def bodies(folder: Path, llm: MockLLM) -> None:
     llm.padding = ANSWER_PADDING
 
 
+def routes(folder: Path, llm: MockLLM) -> None:
+    certificate, block, blocks = make_certificate(folder), bytes(1 << 20), 500
+    os.environ["SSL_CERT_FILE"] = str(certificate)
+
+    def send_file(request: Any) -> None:
+        request.reply(200, b"", {"content-length": len(block) * blocks})
+        for _ in range(blocks):
+            request.wfile.write(block)
+
+    def download(server: MockLLM, proxy: str) -> Callable[[], None]:
+        def run() -> None:
+            server.script.append(send_file)
+            curl = ["curl", "-sfo", os.devnull, "--cacert", str(certificate), "--noproxy", "", "--proxy", proxy]
+            subprocess.run([*curl, f"{server.url}/file"], check=True)
+
+        return run
+
+    with (
+        MockLLM(padding=ANSWER_PADDING).secure(certificate) as model,
+        MockLLM().secure(certificate) as files,
+        variables(folder / "routes.db", "cache", "routes", "--upstream", f"MODEL={model.url}/v1") as env,
+    ):
+        clients = {"Base URL": Client(env["MODEL"]), "HTTPS proxy": Client(f"{model.url}/v1", env)}
+        requests = [encode(chat) for chat in chats(DISTINCT_CHATS)]
+        for body in requests:
+            clients["Base URL"].time(body, "called")
+        times = {name: [client.time(body, "hit") for body in requests] for name, client in clients.items()}
+        rows = ([name, milliseconds(found), milliseconds(found, 99)] for name, found in times.items())
+        print_table("A proxy hit by each route", ["Route", "Median", "99th percentile"], rows)
+
+        def speeds(label: str, server: MockLLM) -> list[str]:
+            best = race({"direct": download(server, ""), "proxied": download(server, env["HTTPS_PROXY"])}, rounds=4)
+            rates = [f"{len(block) * blocks / seconds / 1e6:.0f} MB/s" for seconds in best.values()]
+            return [label, *rates, f"{best['direct'] / best['proxied']:.0%}"]
+
+        header = ["Download", "Direct", "Through the proxy", "Share"]
+        print_table("500 MiB passed on, with curl on loopback", header, [speeds("HTTPS", files), speeds("HTTP", llm)])
+    del os.environ["SSL_CERT_FILE"]
+
+
 def vcrpy(folder: Path, llm: MockLLM) -> None:
     import openai
     import vcr
@@ -227,7 +288,7 @@ def vcrpy(folder: Path, llm: MockLLM) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (hits, commands, bodies, vcrpy)}
+    sections = {section.__name__: section for section in (hits, commands, bodies, routes, vcrpy)}
     with MockLLM(padding=ANSWER_PADDING) as mock:
         os.environ.update(mock.upstreams, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
         for chosen in sys.argv[1:] or sections:

@@ -6,12 +6,15 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 import mock_llm
 import pytest
 
 import canonid
+from canonid._calls.proxy import without_proxy
 
 openai = pytest.importorskip("openai")
 anthropic = pytest.importorskip("anthropic")
@@ -187,3 +190,33 @@ def test_a_forked_child_uses_the_proxy_and_leaves_the_block_without_stopping_it(
     """
     assert script(source) == script(source) == "answer 1\nanswer 2"
     assert llm.calls == 2
+
+
+def test_a_client_that_a_library_keeps_works_in_each_block_and_between_them(path, llm):
+    def ask():
+        return client.chat.completions.create(model="m", messages=HELLO).choices[0].message.content
+
+    with mock_llm.MockLLM() as local, canonid.Store(path, "stub") as store:
+        with store.proxy():
+            client = openai.OpenAI(base_url=f"{local.url}/v1", max_retries=0)
+            assert "stub" in ask()
+        with client:
+            assert ask() == "answer 1"
+            with store.proxy():
+                assert "stub" in ask()
+
+
+def test_a_refused_host_fails_the_block(path, llm):
+    refused = pytest.raises(canonid.ReplayMiss, match="refused a connection to files.example.test:80")
+    with canonid.Store(path, "stub") as store, refused, store.proxy(), pytest.raises(urllib.error.HTTPError) as raised:
+        urllib.request.build_opener().open("http://files.example.test/")
+    raised.value.close()
+
+
+def test_what_a_proxys_url_stands_for(store, llm, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    with store.proxy(upstreams={"DESK": f"{llm.url}/desk/?a=1"}) as proxy, store.proxy(repeats="same") as inner:
+        urls = [proxy.url(), f"{inner.url()}/chat/", inner.url("DESK"), proxy.url("ANTHROPIC_BASE_URL"), llm.url, "a"]
+        assert "ANTHROPIC_BASE_URL" not in os.environ
+    upstreams = [f"{llm.url}/v1", f"{llm.url}/v1/chat/", f"{llm.url}/desk/?a=1", "https://api.anthropic.com"]
+    assert [without_proxy(url) for url in urls] == [*upstreams, llm.url, "a"]

@@ -1,10 +1,14 @@
 """The real command in a scratch folder, with both vendors' upstreams set to the mock."""
 
+import base64
 import contextlib
 import http.client
 import json
 import os
+import re
 import shlex
+import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -31,8 +35,8 @@ def wait_until(condition):
 class Workspace:
     def __init__(self, command, llm, folder):
         self.command, self.folder = command, folder
-        dropped = ("OPENAI_", "ANTHROPIC_", "CANONID_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-        self.env = {name: value for name, value in os.environ.items() if not name.upper().startswith(dropped)}
+        dropped = re.compile(r"(OPENAI|ANTHROPIC|CANONID)_.*|.*_(PROXY|BASE_URL|API_BASE|ENDPOINT)", re.IGNORECASE)
+        self.env = {name: value for name, value in os.environ.items() if not dropped.fullmatch(name)}
         self.env.update(llm.upstreams)
 
     def start(self, *arguments, **options):
@@ -125,6 +129,45 @@ class Served:
         with contextlib.closing(self.open(*arguments, **options)) as connection:
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())
+
+    @property
+    def login(self):
+        url = urlsplit(self.env["HTTPS_PROXY"])
+        return {"proxy-authorization": "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()}
+
+    @property
+    def address(self):
+        return "127.0.0.1", urlsplit(self.env["HTTPS_PROXY"]).port
+
+    def fetch(self, url, body=None, method=None, headers=(), roots=None):
+        """Sends a request as a client with the URL in its code does, through the HTTP proxy."""
+        parts, headers = urlsplit(url), dict(headers)
+        if parts.scheme == "https":
+            context = ssl.create_default_context(cafile=roots or self.env["SSL_CERT_FILE"])
+            context.verify_flags |= ssl.VERIFY_X509_STRICT
+            connection = http.client.HTTPSConnection(*self.address, context=context, timeout=60)
+            connection.set_tunnel(parts.netloc, headers=self.login)
+            url = url.partition(parts.netloc)[2]
+        else:
+            connection, headers = http.client.HTTPConnection(*self.address, timeout=60), self.login | headers
+        if isinstance(body, dict):
+            body, headers = json.dumps(body), {"content-type": "application/json", **headers}
+        with contextlib.closing(connection):
+            connection.request(method or ("GET" if body is None else "POST"), url, body, headers)
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+
+    def tunnel(self, address):
+        connection = socket.create_connection(self.address, timeout=60)
+        self.clients.append(connection)
+        connection.sendall(
+            f"CONNECT {address} HTTP/1.1\r\nproxy-authorization: {self.login['proxy-authorization']}\r\n\r\n".encode()
+        )
+        head = b""
+        while not head.endswith(b"\r\n\r\n"):
+            head += connection.recv(1) or b"closed\r\n\r\n"
+        assert b" 200 " in head, head
+        return connection
 
     def ask(self, prompt="hi", **extra):
         return self.send(chat_body(prompt, **extra))

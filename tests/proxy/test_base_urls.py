@@ -24,7 +24,7 @@ def use(work, llm, base):
 
 
 def echo(status):
-    return lambda request: request.reply(status, {"seen": [request.path, request.headers["authorization"]]})
+    return lambda it: it.reply(status, {**it.build()[0], "seen": [it.path, it.headers["authorization"]]})
 
 
 @pytest.mark.parametrize("place", BASES)
@@ -49,12 +49,15 @@ def test_a_secret_is_sent_and_reaches_no_file_or_message(work, llm, place):
 
 def test_deployments_keep_their_own_answers_and_their_names_in_them(work, llm):
     names = ["Model-3.1-8B-Instruct", "Model-3.1-70B-Instruct"]
-    llm.script.extend(lambda request, name=name: request.reply(200, {"model": f"maker/{name}"}) for name in names)
+    llm.script.extend(
+        lambda request, name=name: request.reply(200, {**request.build()[0], "model": f"maker/{name}"})
+        for name in names
+    )
     for mode in ["cache", "replay"]:
         for name in names:
             use(work, llm, f"http://HOST/{name}/v1")
             with work.serve(mode) as proxy:
-                assert json.loads(proxy.ask().body) == {"model": f"maker/{name}"}
+                assert json.loads(proxy.ask().body)["model"] == f"maker/{name}"
     assert {entry["name"] for entry in work.lines("list", "--json")} == {"POST /*/v1/chat/completions"}
 
 
@@ -72,39 +75,10 @@ def test_a_url_has_one_key_through_either_of_two_upstreams(work, llm):
         assert proxy.ask().outcome == "hit"
 
 
-@pytest.mark.parametrize(
-    ("base", "target"),
-    [
-        (BASES["path"], f"/v1/{TOKEN}/openai/chat/completions"),
-        (f"{BASES['bare parameter']}&a=1", f"/v1/chat/completions?{TOKEN}&a=1"),
-    ],
-    ids=["path", "query"],
-)
-@pytest.mark.parametrize("is_imported", [False, True])
-def test_calls_stored_with_the_secret_in_clear_still_hit_and_lose_it(work, llm, base, target, is_imported):
-    # What is not part of the base URL is kept in clear, as earlier releases kept all of it.
-    use(work, llm, "http://HOST")
-    llm.script.append(echo(404))
+def test_a_base_url_in_the_code_is_hidden_and_keyed_as_in_the_environment(work, llm):
     with work.serve() as proxy:
-        proxy.send(chat_body(), target)
-    with work.serve("cache", "--name", "old") as proxy:
-        answers = [proxy.send(chat_body(), target).body for _ in range(2)]
-        proxy.send(chat_body(), "/v1/another/chat/completions")
-    exported = work.canonid("calls", "export").stdout
-    assert TOKEN in exported
-    if is_imported:
-        for file in work.folder.glob(".canonid/*"):
-            file.unlink()
-        with work.start("calls", "import", "-", stdin=-1) as process:
-            assert "3 recordings added" in process.communicate(exported)[1]
-
-    use(work, llm, base)
-    for name in ["new", "again"]:
-        with work.serve("replay", "--name", name) as proxy:
-            assert [proxy.ask().body for _ in range(2)] == answers
-            assert proxy.send(chat_body(), "/v1/another/chat/completions", variable="ANTHROPIC_BASE_URL").status == 200
+        assert proxy.fetch(f"{llm.url}/gateway/{TOKEN}/chat/completions", chat_body()).outcome == "called"
+    use(work, llm, f"http://HOST/gateway/{TOKEN}")
+    with work.serve("replay") as proxy:
+        assert proxy.ask().outcome == "hit"
     assert b"SECRET" not in work.everything_written()
-    assert len(work.lines("export")) == 3
-    if not is_imported:
-        work.canonid("compare", "old", "new")
-        assert work.outcomes("run-1") == ["failed"]

@@ -49,6 +49,11 @@ NO_SUCCESS = {
     "login page": (200, lambda request: request.reply(200, b"<html>", {"content-type": "text/html"})),
     "no closing event": (200, stream_of(lambda events: events[:-1])),
     "error event": (200, stream_of(lambda events: [events[0], 'data: {"error": {}}\n\n', events[-1]])),
+    "no choices": (200, lambda request: request.reply(200, {"choices": []})),
+    "nothing": (200, lambda request: request.reply(200, {})),
+    "a gateway's error": (200, lambda request: request.reply(200, {"code": 1305, "msg": "busy"})),
+    "aborted": (200, stream_of(lambda events: [event.replace('"stop"', '"abort"') for event in events])),
+    "error line": (200, stream_of(lambda events: [*events[:-1], 'error: {"code": 400}\n\n', events[-1]])),
     "closed at once": (502, lambda request: setattr(request, "close_connection", True)),
 }
 
@@ -95,7 +100,8 @@ def test_events_pass_live_and_a_client_that_leaves_has_had_its_sample(work, llm)
 
 
 def test_a_stream_cut_anywhere_and_left_open_after_its_end_is_stored(work, llm):
-    release, text = threading.Event(), 'data: {"choices":[]}\r\n\r\n: ping\r\n\r\ndata: [DONE]\r\n\r\n'
+    release, chunk = threading.Event(), '{"choices":[{"delta":{},"finish_reason":"stop"}]}'
+    text = f"data: {chunk}\r\n\r\n: ping\r\n\r\ndata: [DONE]\r\n\r\n"
 
     def trickle(request):
         request.begin_stream()
@@ -111,7 +117,7 @@ def test_a_stream_cut_anywhere_and_left_open_after_its_end_is_stored(work, llm):
 
 
 def test_a_compressed_answer_is_stored_plain(work, llm):
-    packed = gzip.compress(b'{"usage": {"prompt_tokens": 4}}')
+    packed = gzip.compress(b'{"choices": [{"text": "", "finish_reason": "stop"}], "usage": {"prompt_tokens": 4}}')
     llm.script.append(lambda request: request.reply(200, packed, {"content-encoding": "gzip"}))
     with work.serve(repeats="same") as proxy:
         assert [proxy.ask().body for _ in range(2)] == [gzip.decompress(packed)] * 2

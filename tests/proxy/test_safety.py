@@ -1,9 +1,6 @@
 """Who may use the proxy, where it forwards to, and what it keeps."""
 
 import json
-import shutil
-import ssl
-import subprocess
 
 import openai
 import pytest
@@ -17,12 +14,13 @@ def test_a_foreign_host_an_origin_and_a_wrong_secret_are_refused(work, llm):
         assert proxy.ask().status == 200
         for headers in [{"host": "pages.example.test"}, {"origin": "https://pages.example.test"}, {"origin": "null"}]:
             assert proxy.send(chat_body(), headers=headers).status == 403
-        origin, secret, variable = proxy.env["OPENAI_BASE_URL"].rsplit("/", 2)
-        for path, status in [("v1", 403), (f"{'0' * 32}/{variable}", 403), (f"{secret}/UNKNOWN", 404)]:
+        origin, secret, _, _ = proxy.env["OPENAI_BASE_URL"].rsplit("/", 3)
+        for path, status in [("v1", 403), (f"{'0' * 32}/0/v1", 403), (f"{secret}/99", 404)]:
             proxy.env["WRONG"] = f"{origin}/{path}"
             assert proxy.send(chat_body(), variable="WRONG").status == status
-        for path in ["/../admin", "/%2e%2e/admin", "/..\\admin", "/../v1x"]:
-            assert proxy.send(chat_body(), path).status == 404
+        for login in ["", "Basic Y2Fub25pZDp3cm9uZw=="]:
+            for method, url in [("GET", llm.url), ("CONNECT", llm.url.removeprefix("http://"))]:
+                assert proxy.fetch(url, method=method, headers={"proxy-authorization": login}).status == 407
     assert llm.calls == 1
 
 
@@ -55,7 +53,9 @@ def test_no_credential_reaches_a_file_or_a_message(work, llm):
     def echo(status):
         def step(request):
             seen = [request.path, request.headers["authorization"], request.headers["cookie"], request.body.decode()]
-            request.reply(status, {"seen": seen}, {"set-cookie": f"session={secret('set')}; Path=/"})
+            request.reply(
+                status, {**request.build()[0], "seen": seen}, {"set-cookie": f"session={secret('set')}; Path=/"}
+            )
 
         return step
 
@@ -118,24 +118,16 @@ def test_a_word_used_as_a_key_stays_in_a_stored_answer(work, llm):
         assert [chat.create(**chat_body()).choices[0].message.content for _ in "12"] == ["answer 1 about anything"] * 2
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_tls_is_verified_against_the_systems_roots(work):
-    key, certificate = work.folder / "key.pem", work.folder / "certificate.pem"
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=critical,CA:FALSE"]
-    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=mock", *extensions]
-    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    secure = MockLLM()
-    secure.socket = context.wrap_socket(secure.socket, server_side=True)
-    secure.url = secure.url.replace("http:", "https:")
-    work.env.update(secure.upstreams)
-    with secure:
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"])
+def test_tls_is_verified_against_the_programs_roots(work, certificate, variable):
+    with MockLLM().secure(certificate) as secure:
+        work.env.update(secure.upstreams)
         with work.serve() as proxy:
             assert (proxy.ask().status, secure.calls) == (502, 0)
-        work.env["SSL_CERT_FILE"] = str(certificate)
-        with work.serve() as proxy:
+        work.env[variable] = str(certificate)
+        with work.serve("cache", "--upstream", f"OTHER={secure.url.replace('127.0.0.1', 'localhost')}") as proxy:
             assert proxy.ask().text == "answer 1"
+            assert proxy.send(chat_body(), variable="OTHER").status == 502
 
 
 def test_ordinary_text_under_a_name_like_a_credentials_stays_in_a_stored_answer(work, llm):

@@ -137,3 +137,17 @@ def test_what_the_stub_cannot_answer_fails_the_run(work, llm):
         assert "answers only" in proxy.send(None, "/models", method="GET").error
         assert "cannot build" in proxy.ask(response_format=endless).error
     assert llm.calls == 0
+
+
+def test_logprobs_and_a_tool_in_a_namespace(work):
+    tool = {"type": "function", "name": "find", "parameters": {"required": ["id"], "properties": {"id": {"const": 1}}}}
+    tools = [{"type": "namespace", "name": "crm", "description": "", "tools": [tool]}]
+    with work.serve("stub") as proxy:
+        client = proxy.client(openai, _strict_response_validation=True)
+        choice = client.chat.completions.create(model="m", messages=[], logprobs=True, top_logprobs=3).choices[0]
+        answer = client.responses.create(model="m", input="", include=["message.output_text.logprobs"])
+        call = client.responses.create(model="m", input="", tools=tools, tool_choice="required").output[0]
+    assert "".join(token.token for token in choice.logprobs.content) == choice.message.content
+    assert {len(token.top_logprobs) for token in choice.logprobs.content} == {3}
+    assert "".join(token.token for token in answer.output[0].content[0].logprobs) == answer.output_text
+    assert (call.namespace, call.name, call.arguments) == ("crm", "find", '{"id":1}')

@@ -79,11 +79,11 @@ fn run_forwards_signals() {
 }
 
 #[test]
-fn the_child_keeps_its_own_no_proxy_hosts() {
+fn the_child_sends_every_host_to_the_proxy() {
     let folder = Folder::new();
     let mut command = folder.command(&["run", "--", "sh", "-c", "echo $NO_PROXY $no_proxy $CANONID_RUN"]);
     let output = command.env("NO_PROXY", "a.test").env_remove("no_proxy").output().unwrap();
-    assert_eq!(output.stdout, b"a.test,127.0.0.1 a.test,127.0.0.1 run-1\n");
+    assert_eq!(output.stdout, b"run-1\n");
 }
 
 #[test]
@@ -94,6 +94,8 @@ fn bad_settings_are_refused_before_anything_is_created() {
         (&["run", "--mode", "replay", "true"], "there is no store"),
         (&["run", "--upstream", "SECRET", "true"], "VAR=URL"),
         (&["run", "--upstream", "X=ftp://SECRET", "true"], "http:// or https://"),
+        (&["run", "--host", "https://SECRET@a.test/v1", "true"], "HOST:PORT"),
+        (&["run", "--allow", "a.test:http", "true"], "HOST:PORT"),
         (&["run", "--ignore", "$", "true"], "every request one key"),
         (&["compare", "a", "b"], "there is no store"),
         (&["calls"], "there is no store"),

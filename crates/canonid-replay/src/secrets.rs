@@ -62,7 +62,10 @@ impl Secrets {
 
     pub fn add(&mut self, value: &[u8]) {
         // The pieces of `Bearer TOKEN` and `a=1; session=TOKEN`.
-        for piece in value.split(|&byte| byte == b';').map(<[u8]>::trim_ascii) {
+        // Amazon's signature also lists the names of headers, which are no secrets.
+        let separator = if value.starts_with(b"AWS4-") { b',' } else { b';' };
+        let pieces = value.split(|&byte| byte == separator).map(<[u8]>::trim_ascii);
+        for piece in pieces.filter(|piece| !piece.starts_with(b"SignedHeaders=")) {
             let unpadded = &piece[..piece.iter().rposition(|&byte| byte != b'=').unwrap_or(0)];
             let token = &piece[unpadded.iter().position(|byte| b" =".contains(byte)).map_or(0, |at| at + 1)..];
             if token.len() >= Self::SHORTEST && self.known.len() < Self::MOST {

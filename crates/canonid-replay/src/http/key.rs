@@ -217,10 +217,7 @@ fn keyed_headers<'a>(sent: &Sent<'a>, rules: &Rules, secrets: &mut Secrets) -> B
         let joined = || values().collect::<Vec<_>>().join(&b", "[..]);
         let text = match headers::role(name) {
             Role::Credential => {
-                // Amazon's signature lists the names of headers, which are no secrets.
-                let pieces =
-                    values().flat_map(|value| value.split(|&byte| byte == b',' && value.starts_with(b"AWS4-")));
-                pieces.filter(|it| !it.trim_ascii().starts_with(b"SignedHeaders=")).for_each(|it| secrets.add(it));
+                values().for_each(|value| secrets.add(value));
                 continue;
             }
             _ if ignored.iter().any(|ignored| ignored == name) => continue,

@@ -10,6 +10,7 @@ mod forward;
 mod gate;
 mod handle;
 mod hosts;
+mod join;
 mod nesting;
 mod notes;
 mod outside;

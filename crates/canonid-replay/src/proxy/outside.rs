@@ -1,6 +1,7 @@
 //! Reaching servers as the program would have: through the user's own proxy, and with their roots.
 
 use std::{
+    any::Any,
     error::Error,
     io,
     sync::Arc,
@@ -36,8 +37,8 @@ use crate::api;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
-pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub(super) trait Duplex: Any + AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: Any + AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub(super) type Stream = Box<dyn Duplex>;
 
 /// The user's own proxy settings.

@@ -13,10 +13,10 @@ use hyper_util::rt::TokioIo;
 
 use super::{
     gate::Connection,
+    join::{join, released},
     outside::{Outside, Peer},
     reply::{Body, Reply},
     route::Origin,
-    tunnel,
 };
 use crate::store::lock;
 
@@ -66,7 +66,7 @@ pub(super) async fn relay(
         let server = upgrade::on(&mut response);
         connection.then(async {
             if let Ok((client, server)) = tokio::try_join!(client, server) {
-                tunnel::join(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server))).await;
+                join(released(client), released(server)).await;
             }
         });
     } else {

@@ -20,7 +20,10 @@ use super::{
     session::Session,
     tunnel,
 };
-use crate::api::{self, Endpoint};
+use crate::{
+    Mode,
+    api::{self, Endpoint},
+};
 
 /// A server, and how it is spoken to.
 #[derive(Clone, PartialEq, Eq)]
@@ -78,7 +81,10 @@ pub(super) async fn route(
     let mut request = Request::from_parts(head, body.map_err(io::Error::other).boxed_unsync());
     if let Some(session) = &session {
         let target = target(session, &origin.address, request.method(), url);
-        let was_wanted = target.as_ref().is_some_and(|target| target.is_named);
+        // Even on loopback, shadow mode lets no write reach an upstream's server beside its base URL.
+        let is_write = session.run.mode() == Mode::Shadow && (!request.method().is_safe() || is_upgrade(&request));
+        let was_wanted = target.as_ref().is_some_and(|target| target.is_named)
+            || (is_write && session.has_upstream_at(&origin.address));
         if let Some(target) = target.filter(|_| !is_upgrade(&request)) {
             match handle::handle(session, target, request).await {
                 Handled::Reply(reply) => return Ok(reply),

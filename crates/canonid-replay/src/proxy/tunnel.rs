@@ -1,16 +1,11 @@
 //! `CONNECT`: reading what the client sends through it, or joining the client to its server.
 
-use std::{
-    io::{self, Cursor},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
 use hyper::{Request, Response, StatusCode, body::Incoming, upgrade};
-use hyper_util::rt::TokioIo;
 use rustls::server::Acceptor;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes},
+    io::{AsyncReadExt, AsyncWriteExt},
     time,
 };
 use tokio_rustls::TlsAcceptor;
@@ -18,6 +13,7 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     gate::Connection,
     hosts::Address,
+    join::{join, released, rewound},
     outside::Stream,
     reply::{self, Reply},
     route::Origin,
@@ -29,7 +25,6 @@ use crate::store::lock;
 const SILENCE: Duration = Duration::from_millis(200);
 /// How long a silent client is waited for if its server cannot be reached. It may want a recording.
 const PATIENCE: Duration = Duration::from_secs(5);
-const BUFFER_BYTES: usize = 256 << 10;
 const METHODS: [&[u8]; 7] = [b"GET ", b"HEAD ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"OPTIONS "];
 
 pub(super) async fn open(
@@ -50,17 +45,13 @@ pub(super) async fn open(
     };
     connection.then(async move {
         let Ok(client) = upgrade::on(request).await else { return };
-        let client = Box::new(TokioIo::new(client));
+        let client = released(client);
         match server {
             Some(server) => join(client, server).await,
             None => drop(tunnel.follow(client).await),
         }
     });
     Ok(Response::new(reply::whole("")))
-}
-
-pub(super) async fn join(mut client: Stream, mut server: Stream) {
-    let _ = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER_BYTES, BUFFER_BYTES).await;
 }
 
 struct Tunnel {
@@ -167,10 +158,4 @@ impl Tunnel {
         }
         Ok(Box::new(accepted?))
     }
-}
-
-/// A stream that gives again what has been read from it.
-fn rewound(read: Vec<u8>, stream: Stream) -> Stream {
-    let (reader, writer) = tokio::io::split(stream);
-    Box::new(tokio::io::join(Cursor::new(read).chain(reader), writer))
 }
