@@ -20,18 +20,43 @@ from canonid._native import (
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from canonid._calls import Proxy, ReplayMiss, Store, StoreError, UnstableKeyWarning, UnstorableResult, sample
-    from canonid._data import assign_split, dedup, row_ids, row_splits
+    from canonid._calls import (
+        Explanation,
+        Proxy,
+        ReplayMiss,
+        Store,
+        StoreError,
+        UnstableKeyWarning,
+        UnstorableResult,
+        sample,
+    )
+    from canonid._data import assign_split, row_ids, row_splits
+    from canonid._jobs import Changes, dedup, diff, overlap, sample_rows, split
+    from canonid._leaks import Leaks, leaks
 
 _LAZY = {
-    "_calls": ("Proxy", "ReplayMiss", "Store", "StoreError", "UnstableKeyWarning", "UnstorableResult", "sample"),
-    "_data": ("assign_split", "dedup", "row_ids", "row_splits"),
+    "_calls": (
+        "Explanation",
+        "Proxy",
+        "ReplayMiss",
+        "Store",
+        "StoreError",
+        "UnstableKeyWarning",
+        "UnstorableResult",
+        "sample",
+    ),
+    "_data": ("assign_split", "row_ids", "row_splits"),
+    "_jobs": ("Changes", "dedup", "diff", "overlap", "sample_rows", "split"),
+    "_leaks": ("Leaks", "leaks"),
 }
 
 __all__ = [
     "BACKEND",
     "MAX_DEPTH",
+    "Changes",
     "Difference",
+    "Leaks",
+    "Explanation",
     "Proxy",
     "ReplayMiss",
     "Store",
@@ -46,13 +71,18 @@ __all__ = [
     "content_ids",
     "content_json",
     "dedup",
+    "diff",
     "digest_of",
     "explain",
+    "leaks",
     "normalize_text",
+    "overlap",
     "register",
     "row_ids",
     "row_splits",
     "sample",
+    "sample_rows",
+    "split",
 ]
 
 if not TYPE_CHECKING:

@@ -6,7 +6,6 @@ from types import TracebackType
 from typing import Any
 
 from . import native
-from .describe import Inert
 from .errors import ReplayMiss, StoreError
 
 _UPSTREAMS = "CANONID_UPSTREAMS"
@@ -36,7 +35,7 @@ def _upstreams() -> dict[str, str]:
     return dict(zip(urls[::2], urls[1::2], strict=False))
 
 
-class Proxy(Inert):
+class Proxy:
     """While its `with` block lasts, the environment points the SDKs, and child processes, at a store."""
 
     def __init__(self, store: object, run: native.Run, **settings: Any) -> None:

@@ -25,13 +25,24 @@ const REFUSAL: &str = "an annotation cannot be evaluated without running your co
 fn is_forbidden(event: &Bound<'_, PyTuple>, is_first_call: &AtomicBool) -> PyResult<bool> {
     let (frame, kind) = (event.get_item(0)?, event.get_item(1)?.extract::<String>()?);
     let module = Raw::from(&frame.getattr("f_globals")?).entry("__name__").and_then(|name| access::string(&name));
-    let is_library = module.is_some_and(|module| known::is_library_module(event.py(), &module));
-    let is_annotation = frame.getattr("f_code")?.getattr("co_name")?.eq("__annotate__")?;
+    let name = frame.getattr("f_code")?.getattr("co_name")?;
+    // pydantic's helpers include named tuples, and tests such as `is_union` that are made without a module.
+    let is_helper = |module: &str| ["typing_inspection", "namedtuple_"].iter().any(|start| module.starts_with(start));
+    let is_library = match module {
+        Some(module) => known::is_library_module(event.py(), &module) || is_helper(&module),
+        None => name.extract::<&str>()?.starts_with("is_") && is_from_text(&frame)?,
+    };
+    // An annotation that is a string is evaluated as a module.
+    let is_annotation = name.eq("__annotate__")? || name.eq("<module>")? && is_from_text(&frame)?;
     Ok(match &*kind {
         "call" => !is_first_call.swap(false, Ordering::Relaxed) && !is_library && !is_annotation,
         "c_call" => !is_library,
         _ => false,
     })
+}
+
+fn is_from_text(frame: &Object) -> PyResult<bool> {
+    frame.getattr("f_code")?.getattr("co_filename")?.eq("<string>")
 }
 
 /// Annotations. What computes them can be replaced, so only the compiler's own function may run.
