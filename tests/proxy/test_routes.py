@@ -9,8 +9,11 @@ import json
 import os
 import resource
 import select
+import shutil
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -220,3 +223,22 @@ def test_streams_that_fit_the_programs_file_limit_fit_the_proxys(work, llm):
                 assert connection.getresponse().read().endswith(b"[DONE]\n\n")
     with work.start("run", "--", "sh", "-c", "ulimit -Sn", preexec_fn=lower_limit) as process:
         assert process.communicate()[0] == f"128{os.linesep}"
+
+
+STRAY = """
+import socket, time
+with socket.create_server(("192.0.2.1", 8000)), socket.create_connection(("192.0.2.1", 8000), 5, ("192.0.2.2", 0)):
+    time.sleep(1)
+"""
+
+
+def test_a_connection_around_the_proxy_fails_a_closed_run(work):
+    # Both addresses are the namespace's own loopback device.
+    script = 'ip link set lo up && ip address add 192.0.2.1 dev lo && ip address add 192.0.2.2 dev lo && exec "$@"'
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace")
+    work.command, program = isolated + work.command, ["--", "sh", "-c", '"$@"; true', "sh", sys.executable, "-c", STRAY]
+    assert "around the proxy to 192.0.2.1:8000" in work.canonid("run", "--mode", "stub", *program, status=1).stderr
+    work.canonid("run", "--mode", "stub", "--allow", "192.0.2.1", *program)
+    assert (work.outcomes("run-1"), work.outcomes("run-2")) == (["unseen"], [])

@@ -107,8 +107,8 @@ impl Session {
         if summary.stubbed > 0 {
             note(format_args!("the stub made up {}", counted(summary.stubbed, "answer")));
         }
-        let is_bypassed = summary.requests() == 0 && !report.is_nested;
-        if is_bypassed {
+        let saw_nothing = summary.requests() == 0 && !report.is_nested;
+        if saw_nothing {
             note(
                 "no call came through the proxy; a client that ignores HTTPS_PROXY, and reads no base URL from the environment, bypasses it",
             );
@@ -119,7 +119,9 @@ impl Session {
         if summary.refused > 0 {
             note(format_args!("the program could not reach {}, so the run fails", counted(summary.refused, "host")));
         }
-        let has_failed = summary.missed + summary.refused > 0 || (run.mode() == Mode::Replay && is_bypassed);
+        let has_failed = summary.missed + summary.refused > 0
+            || (report.was_bypassed && !run.mode().is_open())
+            || (run.mode() == Mode::Replay && saw_nothing);
         Ok(match status {
             0 if !report.errors.is_empty() => crate::FAILURE,
             0 => has_failed.into(),

@@ -51,6 +51,7 @@ impl Arguments {
                 return Ok(status);
             }
         };
+        session.proxy.watch(child.id());
         // Only now, so that the child still ignores those that `nohup` or `&` set to be ignored.
         STOPPING.iter().try_for_each(|&number| signals.add_signal(number))?;
         let (status, was_signalled) = supervise(child, &mut signals)?;

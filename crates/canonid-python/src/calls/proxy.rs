@@ -77,7 +77,7 @@ impl Server {
             wait && signals.is_ok()
         };
         let report = py.detach(|| proxy.map(|proxy| proxy.stop(keep_waiting))).unwrap_or_default();
-        let canonid_replay::proxy::Report { requests, is_nested, misses, errors, notes } = report;
+        let canonid_replay::proxy::Report { requests, is_nested, misses, errors, notes, .. } = report;
         signals.map(|()| Report { requests, is_nested, misses, errors, notes })
     }
 

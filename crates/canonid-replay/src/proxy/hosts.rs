@@ -1,6 +1,10 @@
 //! Servers, and the patterns that name them.
 
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{
+    fmt,
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    str::FromStr,
+};
 
 use hyper::http::uri::Authority;
 use reqwest::Url;
@@ -29,6 +33,12 @@ impl FromStr for Host {
 }
 
 impl Host {
+    /// This may wait for a name server.
+    pub(super) fn resolves_to(&self, remote: SocketAddr) -> bool {
+        let found = || (&*self.name, self.port.unwrap_or(remote.port())).to_socket_addrs();
+        !self.name.contains('*') && found().is_ok_and(|mut found| found.any(|address| address == remote))
+    }
+
     pub(super) fn names(&self, address: &Address) -> bool {
         let is_same = api::fits(&self.name, &address.host) || (is_loopback(&self.name) && address.is_loopback());
         is_same && self.port.is_none_or(|port| port == address.port)

@@ -18,6 +18,7 @@ mod relay;
 mod reply;
 mod route;
 mod session;
+mod strays;
 mod trust;
 mod tunnel;
 mod upstream;
@@ -106,6 +107,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Whether another proxy, around this one or inside it, answered in its place.
     pub is_nested: bool,
+    /// Whether a [watched](Proxy::watch) program reached another machine by itself.
+    pub was_bypassed: bool,
 }
 
 /// A running proxy, on threads of its own. Start, stop and drop it outside any async runtime.
@@ -148,6 +151,14 @@ impl Proxy {
     /// variables stand for the vendors' own if they are not set.
     pub fn url(&self, variable: &str) -> Option<String> {
         environment::base_url(&self.env, variable)
+    }
+
+    /// Logs as unseen the connections that a child process and its descendants make around the
+    /// proxy. It looks ten times a second, and only on Linux.
+    pub fn watch(&self, process: u32) {
+        if let Some(session) = self.session.as_ref().map(Arc::downgrade) {
+            thread::spawn(move || strays::watch(&session, process));
+        }
     }
 
     /// How many calls are waiting for an upstream.

@@ -39,8 +39,9 @@ impl Notes {
         Self { ignored: ignored.into_iter().map(|path| (path, false)).collect(), ..Self::default() }
     }
 
-    pub fn add(&mut self, note: String) {
-        self.others.insert(note);
+    /// Says whether it is new.
+    pub fn add(&mut self, note: String) -> bool {
+        self.others.insert(note)
     }
 
     /// Says whether it is new. Traffic that needs no entry in the log has no outcome.

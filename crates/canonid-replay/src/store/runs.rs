@@ -58,7 +58,7 @@ pub struct Summary {
     pub refused: u64,
     /// What the hits cost when they were recorded.
     pub tokens_saved: u64,
-    /// How many of the hits do not say what they cost.
+    /// How many of the proxy's hits do not say what they cost.
     pub uncounted: u64,
 }
 
@@ -123,7 +123,7 @@ impl Store {
         self.with(|session| {
             session.log(run.id, None)?;
             let mut select = session.sql.prepare(
-                "SELECT outcome, count(*), sum(tokens), sum(tokens = 0) FROM log JOIN calls ON calls.id = call
+                "SELECT outcome, count(*), sum(tokens), sum(tokens = 0 AND kind = 'http') FROM log JOIN calls ON calls.id = call
                  WHERE run = ? GROUP BY outcome",
             )?;
             let mut summary = Summary::default();

@@ -1,0 +1,108 @@
+//! Noticing connections that a program makes around the proxy, where Linux's `/proc` shows them.
+
+use std::{
+    collections::HashSet,
+    fs,
+    net::{IpAddr, SocketAddr},
+    sync::Weak,
+    thread,
+    time::Duration,
+};
+
+use super::{hosts::Address, session::Session};
+use crate::{Outcome, store::lock};
+
+/// Shorter than nearly any model call.
+const INTERVAL: Duration = Duration::from_millis(100);
+const LISTENING: &str = "0A";
+const DNS_PORT: u16 = 53;
+
+/// Looks at a process and its descendants until it is gone.
+pub(super) fn watch(session: &Weak<Session>, process: u32) {
+    let mut known = HashSet::new();
+    while let Some(sockets) = sockets_under(process) {
+        let Some(session) = session.upgrade() else { return };
+        // A proxy inside this one makes connections of its own.
+        if !sockets.is_subset(&known) && !lock(&session.report).is_nested {
+            let table = connections(process);
+            let listening =
+                HashSet::<_>::from_iter(table.iter().filter(|it| it.is_listening).map(|it| it.local.port()));
+            for Tcp { local, remote, .. } in
+                table.iter().filter(|it| sockets.contains(&it.inode) && !known.contains(&it.inode))
+            {
+                if local.ip() != remote.ip() && remote.port() != DNS_PORT && !listening.contains(&local.port()) {
+                    session.note_stray(*remote);
+                }
+            }
+        }
+        known = sockets;
+        drop(session);
+        thread::sleep(INTERVAL);
+    }
+}
+
+/// The inodes of the sockets that a process and its descendants hold.
+fn sockets_under(process: u32) -> Option<HashSet<u64>> {
+    let mut sockets = HashSet::new();
+    for task in fs::read_dir(format!("/proc/{process}/task")).ok()?.flatten() {
+        let children = fs::read_to_string(task.path().join("children")).unwrap_or_default();
+        sockets.extend(children.split_whitespace().filter_map(|child| sockets_under(child.parse().ok()?)).flatten());
+    }
+    let files = fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
+    sockets.extend(files.filter_map(|file| {
+        fs::read_link(file.path()).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
+    }));
+    Some(sockets)
+}
+
+struct Tcp {
+    local: SocketAddr,
+    remote: SocketAddr,
+    is_listening: bool,
+    inode: u64,
+}
+
+fn connections(process: u32) -> Vec<Tcp> {
+    let tables =
+        ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/{process}/net/{name}")).unwrap_or_default());
+    let parse = |line: &str| {
+        let [_, local, remote, state, _, _, _, _, _, inode, ..] = Vec::from_iter(line.split_whitespace())[..] else {
+            return None;
+        };
+        Some(Tcp {
+            local: end(local)?,
+            remote: end(remote)?,
+            is_listening: state == LISTENING,
+            inode: inode.parse().ok()?,
+        })
+    };
+    tables.iter().flat_map(|table| table.lines()).filter_map(parse).collect()
+}
+
+/// An address is written as 32-bit words in the machine's order, in hex.
+fn end(text: &str) -> Option<SocketAddr> {
+    let (address, port) = text.split_once(':')?;
+    let word = |at| Some(u32::from_str_radix(address.get(at..at + 8)?, 16).ok()?.to_ne_bytes());
+    let bytes = (0..address.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();
+    let ip = <[u8; 4]>::try_from(&*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(&*bytes).map(IpAddr::from)).ok()?;
+    Some(SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+}
+
+impl Session {
+    fn note_stray(&self, remote: SocketAddr) {
+        let address = Address::new(remote.to_string().rsplit_once(':').unwrap_or_default().0, remote.port());
+        if address.is_loopback()
+            || self.is_allowed(&address)
+            || self.options.allow.iter().any(|it| it.resolves_to(remote))
+        {
+            return;
+        }
+        let message = format!(
+            "the program went around the proxy to {address}; give that client a base URL with --upstream, or --allow it"
+        );
+        if lock(&self.notes).add(message) {
+            self.log_unseen(&address.to_string(), Outcome::Unseen);
+            lock(&self.report).was_bypassed = true;
+        }
+    }
+}
