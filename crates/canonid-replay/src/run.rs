@@ -196,7 +196,7 @@ impl Run {
 
     /// Writes out the hits that wait for a batch. If that fails, they wait on.
     pub(crate) fn flush(&self) {
-        let _ = self.store().with(|session| session.catch_up(self.0.info.id));
+        let _ = self.store().with(|session| session.log(self.0.info.id, None));
     }
 
     /// The totals so far, over every process that takes part.

@@ -58,6 +58,9 @@ const STORED: [&str; 9] = [
     "x-request-id",
 ];
 
+/// Marks a recording as a success, and names the model behind it, so that a hit need not read its body.
+pub const SUCCESS: &str = "x-canonid-model";
+
 /// How a request's header enters its key.
 pub(super) enum Role {
     Credential,
@@ -107,7 +110,7 @@ pub fn remove_transport(headers: &mut HeaderMap) {
 }
 
 pub fn is_stored(name: &str) -> bool {
-    STORED.contains(&name)
+    STORED.contains(&name) || name == SUCCESS
 }
 
 /// An answer's headers as the store keeps them.

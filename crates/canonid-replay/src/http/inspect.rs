@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Policy, at,
     events::{Event, Framing, Reader},
-    has, with_json,
+    has, headers, with_json,
 };
 use crate::{Answer, api::Endpoint};
 
@@ -98,6 +98,27 @@ pub struct Conclusion {
     pub tokens: u32,
     /// The model that says it answered.
     pub model: Option<String>,
+}
+
+impl Conclusion {
+    /// Keeps a success's conclusion with its answer.
+    pub fn mark(&self, answer: &mut Answer) {
+        answer.tokens = self.tokens;
+        if self.verdict == Verdict::Success {
+            let model = self.model.as_deref().unwrap_or_default().replace(char::is_control, " ");
+            answer.headers += &format!("{}: {model}\n", headers::SUCCESS);
+        }
+    }
+
+    /// Nothing for an answer that is no success, or was recorded without the mark.
+    pub fn marked(answer: &Answer) -> Option<Self> {
+        let (_, model) = answer.headers().find(|(name, _)| *name == headers::SUCCESS)?;
+        Some(Self {
+            verdict: Verdict::Success,
+            tokens: answer.tokens,
+            model: (!model.is_empty()).then(|| model.into()),
+        })
+    }
 }
 
 /// Follows one answer as it arrives.

@@ -73,7 +73,7 @@ impl Keyed {
     }
 
     pub(crate) fn judge(&self, answer: &Answer) -> Conclusion {
-        self.inspector().conclude(answer)
+        Conclusion::marked(answer).unwrap_or_else(|| self.inspector().conclude(answer))
     }
 }
 

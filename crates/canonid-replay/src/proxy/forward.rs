@@ -220,7 +220,7 @@ impl Exchange {
         if !has_ended {
             conclusion.verdict = Verdict::Failure;
         }
-        answer.tokens = conclusion.tokens;
+        conclusion.mark(&mut answer);
         let mut outcome = match conclusion.verdict {
             Verdict::Success => self.success(),
             Verdict::ReplayOnly => Outcome::Passed,

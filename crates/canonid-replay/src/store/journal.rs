@@ -6,27 +6,22 @@ use super::{
     database::{Session, write},
     rows::NewCall,
 };
-use crate::{Kind, Outcome, Result};
+use crate::{Outcome, Result};
 
 const BATCH_HITS: usize = 1024;
 const BATCH_TIME: Duration = Duration::from_secs(1);
-/// A larger call through the proxy leaves its checkpoint for later, so that its client does not wait for the disk.
-const LARGE_CALL_BYTES: usize = 512 << 10;
-/// SQLite's default.
-const CHECKPOINT_PAGES: u32 = 1000;
 
 /// What this process has yet to write for one run.
 pub(crate) struct Journal {
     hits: Vec<i64>,
     written_at: Instant,
-    owes_checkpoint: bool,
     /// Why a request is missing from the log.
     pub loss: Option<String>,
 }
 
 impl Default for Journal {
     fn default() -> Self {
-        Self { hits: Vec::new(), written_at: Instant::now(), owes_checkpoint: false, loss: None }
+        Self { hits: Vec::new(), written_at: Instant::now(), loss: None }
     }
 }
 
@@ -44,14 +39,6 @@ impl Session {
         Ok(())
     }
 
-    /// Writes the waiting hits, and makes the checkpoint that large calls have put off.
-    pub fn catch_up(&mut self, run: i64) -> Result<()> {
-        if self.journals.get_mut(&run).is_some_and(|journal| std::mem::take(&mut journal.owes_checkpoint)) {
-            self.sql.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
-        }
-        self.log(run, None)
-    }
-
     /// Commits the waiting hits, and then `call`.
     pub fn log(&mut self, run: i64, call: Option<(&NewCall, Outcome)>) -> Result<()> {
         let (sql, journal) = (&self.sql, self.journals.entry(run).or_default());
@@ -59,12 +46,6 @@ impl Session {
             return Ok(());
         }
         journal.written_at = Instant::now();
-        let is_large = call.is_some_and(|(NewCall { request, answer, .. }, _)| {
-            request.kind == Kind::Http && request.text.len() + answer.body.len() > LARGE_CALL_BYTES
-        });
-        if is_large {
-            journal.owes_checkpoint = sql.pragma_update(None, "wal_autocheckpoint", 0).is_ok();
-        }
         let result = write(sql, || {
             let last = "SELECT max(position) FROM log WHERE run = ?";
             let last: Option<i64> = sql.prepare_cached(last)?.query_row([run], |row| row.get(0))?;
@@ -76,9 +57,6 @@ impl Session {
             }
             Ok(())
         });
-        if is_large {
-            let _ = sql.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES);
-        }
         match &result {
             Ok(()) => journal.hits.clear(),
             Err(error) if call.is_some() => journal.loss = Some(error.to_string()),
