@@ -15,7 +15,7 @@ from .native import DEFAULT_PATH, Run
 from .proxy import Proxy
 from .reads.project import STORES
 
-Mode = Literal["cache", "record", "replay", "stub"]
+Mode = Literal["cache", "record", "replay", "stub", "shadow"]
 Ignored = Iterable[str | os.PathLike[str]] | os.PathLike[str]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -110,16 +110,27 @@ class Store:
         self,
         *,
         upstreams: Mapping[str, str] | None = None,
+        hosts: Iterable[str] = (),
+        allow: Iterable[str] = (),
         repeats: Literal["distinct", "same"] = "distinct",
         ignore: Iterable[str] = (),
         ignore_headers: Iterable[str] = (),
     ) -> Proxy:
         """The proxy of `canonid run`, for a `with` block. Clients that are made inside the block use it.
 
-        `upstreams` maps environment variables to URLs. `OPENAI_BASE_URL` and `ANTHROPIC_BASE_URL` are always
-        among them, with their present values unless they are given here.
+        `upstreams` maps environment variables to URLs. The model APIs' variables that are set are among them.
+        Every request to one of `hosts` is recorded too, and the hosts in `allow` may be reached unseen in any mode.
         """
-        return Proxy(self, self._run, dict(upstreams or {}), repeats, _names(ignore), _names(ignore_headers))
+        return Proxy(
+            self,
+            self._run,
+            upstreams=dict(upstreams or {}),
+            hosts=_names(hosts),
+            allow=_names(allow),
+            repeats=repeats,
+            ignore=_names(ignore),
+            ignore_headers=_names(ignore_headers),
+        )
 
     def summary(self) -> dict[str, int]:
         """The run's totals so far: `hits`, `calls`, `failed`, `missed`, `tokens_saved` and others."""

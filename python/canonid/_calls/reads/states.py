@@ -12,7 +12,7 @@ _DEFAULT_URLS = {"OPENAI_BASE_URL": "https://api.openai.com/v1", "ANTHROPIC_BASE
 # What `canonid run` sets, besides base URLs.
 _OURS = re.compile(
     r"CANONID_(STORE|MODE|RUN|UPSTREAMS|BACKEND)|(?i:(https?|all|no)_proxy)"
-    r"|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|NODE_(EXTRA_CA_CERTS|USE_ENV_PROXY)"
+    r"|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|NODE_(EXTRA_CA_CERTS|USE_ENV_PROXY)|LITELLM_LOCAL_MODEL_COST_MAP"
 )
 # What differs between machines and sessions, and what libraries read to log, to wait or to log in.
 _MACHINE = re.compile(
