@@ -84,10 +84,11 @@ def test_a_users_module_with_a_standard_name_is_not_a_library(load):
 def test_resolving_a_models_references_does_not_change_its_digest(load):
     pytest.importorskip("pydantic")
     fields = " a: list['Y']\n b: Optional['Y'] = Field(None, description='b')\n c: 'Y'"
-    model = load(f"{HEADER}{MODELS}class X(BaseModel):\n{fields}\nclass Y(BaseModel): f: int").X
-    before = digest_of(model)
+    source = f"{HEADER}{MODELS}class X(BaseModel):\n{fields}\nclass Y(BaseModel): f: int"
+    unresolved = digest_of(load(source).X)
+    model = load(source).X
     assert model.model_rebuild()
-    assert digest_of(model) == before
+    assert digest_of(model) == unresolved
 
 
 def test_spellings_of_one_type_agree(load):
