@@ -78,9 +78,22 @@ impl Flags {
             on_problem: Some(show_problem),
         };
         options.check()?;
+        keep_freed_memory();
         let store = if self.mode == Mode::Replay { self.store.existing()? } else { Store::open(&self.store.path)? };
         let run = store.start_run(self.name.as_deref(), self.mode)?;
         Ok(Session { proxy: Proxy::start(run.clone(), options)?, run })
+    }
+}
+
+/// glibc would hand a large request's buffers back to the system, and the next one would fault them in again.
+#[allow(unsafe_code)]
+fn keep_freed_memory() {
+    // SAFETY: the settings are in range, and the proxy's threads have not started.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        use nix::libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, mallopt};
+        mallopt(M_MMAP_THRESHOLD, 32 << 20);
+        mallopt(M_TRIM_THRESHOLD, 64 << 20);
     }
 }
 
