@@ -184,3 +184,31 @@ pub(super) fn describe(error: reqwest::Error) -> String {
     std::iter::successors(error.source(), |&cause| cause.source())
         .fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_exceptions_go_around_their_proxy() {
+        let cases = [
+            ("", "api.corp.test", true),
+            ("", "localhost", false),
+            ("*", "api.corp.test", false),
+            ("*", "10.1.2.3", false),
+            ("other.test, corp.test", "api.corp.test", false),
+            (".corp.test", "api.corp.test", false),
+            ("*.corp.test", "api.corp.test", false),
+            ("orp.test", "api.corp.test", true),
+            ("api.corp.test:8443", "api.corp.test", false),
+            ("api.corp.test:80", "api.corp.test", true),
+            ("10.0.0.0/8", "10.1.2.3", false),
+            ("10.0.0.0/8", "11.1.2.3", true),
+        ];
+        for (exceptions, host, is_proxied) in cases {
+            let https = Some("http://proxy.test:3128".into());
+            let proxies = Proxies { http: None, https, exceptions: exceptions.into() };
+            assert_eq!(proxies.choose(&Address::new(host, 8443), true).is_some(), is_proxied, "{exceptions} {host}");
+        }
+    }
+}
