@@ -213,6 +213,29 @@ def test_a_refused_host_fails_the_block(path, llm):
     raised.value.close()
 
 
+@pytest.mark.parametrize("mode", ["replay", "stub", "shadow"])
+def test_a_client_from_before_the_block_is_stopped_before_it_pays(path, llm, mode):
+    refused = pytest.raises(canonid.ReplayMiss, match="around the proxy to 127.0.0.1")
+    with openai.OpenAI(max_retries=0) as early, canonid.Store(path, mode) as store:
+        later = openai.AsyncOpenAI(max_retries=0)
+        with refused, store.proxy():
+            with pytest.raises(openai.APIConnectionError):
+                early.chat.completions.create(model="m", messages=HELLO)
+            with pytest.raises(openai.APIConnectionError):
+                asyncio.run(later.chat.completions.create(model="m", messages=HELLO))
+        assert (llm.calls, store.summary()["refused"]) == (0, 1)
+        early.chat.completions.create(model="m", messages=HELLO)
+    assert llm.calls == 1
+
+
+def test_a_client_from_before_the_block_is_reported_unless_it_is_allowed(store, llm, caplog):
+    for allow, unseen in [(["localhost"], 0), ([], 1)]:
+        with openai.OpenAI() as early, store.proxy(allow=allow):
+            early.chat.completions.create(model="m", messages=HELLO)
+        assert store.summary()["unseen"] == caplog.text.count("went around the proxy") == unseen
+    assert llm.calls == 2
+
+
 def test_what_a_proxys_url_stands_for(store, llm, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     with store.proxy(upstreams={"DESK": f"{llm.url}/desk/?a=1"}) as proxy, store.proxy(repeats="same") as inner:

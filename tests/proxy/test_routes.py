@@ -11,6 +11,7 @@ import resource
 import select
 import shutil
 import socket
+import socketserver
 import ssl
 import subprocess
 import sys
@@ -29,15 +30,19 @@ def address(server):
     return server.url.partition("//")[2]
 
 
+def join(near, server):
+    with socket.create_connection(server.server_address) as far, contextlib.suppress(ConnectionError):
+        other = {far: near, near: far}
+        while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+            other[ready].sendall(data)
+
+
 def tunnel_to(server):
     """A step of the user's own proxy, which joins a CONNECT to this server."""
 
     def step(request):
-        with socket.create_connection(server.server_address) as far:
-            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other = {far: request.connection, request.connection: far}
-            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
+        request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        join(request.connection, server)
         request.close_connection = True
 
     return step
@@ -147,6 +152,28 @@ def test_the_users_own_proxy_is_used_for_every_kind_of_traffic(work, own_proxy, 
     assert f"passed on unseen: {FILES}:80, {FILES}:443;" in proxy.stderr
 
 
+def test_the_users_own_socks_proxy_is_used(work, llm):
+    asked = []
+
+    class Socks5(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\5\0")
+            host = self.rfile.read(self.rfile.read(5)[4]).decode()
+            asked.append((host, int.from_bytes(self.rfile.read(2), "big")))
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            join(self.connection, llm)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks5) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        work.env["ALL_PROXY"] = f"socks5h://127.0.0.1:{server.server_address[1]}"
+        with work.serve() as proxy:
+            assert proxy.fetch(f"http://{FILES}/file").status == 200
+            assert proxy.fetch(f"http://{FILES}:8000/v1/chat/completions", chat_body()).outcome == "called"
+        server.shutdown()
+    assert asked == [(FILES, 80), (FILES, 8000)]
+
+
 @pytest.mark.parametrize("mode", ["replay", "stub", "shadow"])
 def test_a_closed_mode_refuses_other_hosts_unless_they_are_allowed(work, own_proxy, mode):
     with work.serve() as proxy:
@@ -230,14 +257,36 @@ import socket, time
 with socket.create_server(("192.0.2.1", 8000)), socket.create_connection(("192.0.2.1", 8000), 5, ("192.0.2.2", 0)):
     time.sleep(1)
 """
+BLOCK = """
+import canonid, socket
+with socket.create_server(("192.0.2.1", 8000)), canonid.Store(mode="stub").proxy(allow="198.51.100.2"):
+    for host, kind in [("192.0.2.1", 1), ("198.51.100.1", 1), ("198.51.100.2", 1), ("198.51.100.1", socket.SOCK_DGRAM)]:
+        with socket.socket(type=kind) as client:
+            try:
+                print(client.connect((host, 8000)))
+            except OSError as error:
+                print(type(error).__name__)
+"""
 
 
-def test_a_connection_around_the_proxy_fails_a_closed_run(work):
-    # Both addresses are the namespace's own loopback device.
+@pytest.fixture
+def isolated():
+    """The start of a command in a network namespace whose only device is loopback, with two more addresses."""
     script = 'ip link set lo up && ip address add 192.0.2.1 dev lo && ip address add 192.0.2.2 dev lo && exec "$@"'
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh"]
-    if not shutil.which("unshare") or subprocess.run([*isolated, "true"], capture_output=True).returncode:
+    start = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*start, "true"], capture_output=True).returncode:
         pytest.skip("needs a network namespace")
+    return start
+
+
+def test_a_block_refuses_only_pythons_streams_to_other_machines(work, isolated):
+    work.command = [*isolated, sys.executable]
+    ended = work.canonid("-c", BLOCK, status=1)
+    assert ended.stdout.split() == ["None", "ConnectionRefusedError", "OSError", "OSError"]
+    assert "ReplayMiss: stub mode refused a connection around the proxy to 198.51.100.1:8000" in ended.stderr
+
+
+def test_a_connection_around_the_proxy_fails_a_closed_run(work, isolated):
     work.command, program = isolated + work.command, ["--", "sh", "-c", '"$@"; true', "sh", sys.executable, "-c", STRAY]
     assert "around the proxy to 192.0.2.1:8000" in work.canonid("run", "--mode", "stub", *program, status=1).stderr
     work.canonid("run", "--mode", "stub", "--allow", "192.0.2.1", *program)

@@ -1,7 +1,9 @@
 """The proxy of `canonid run`, inside Python."""
 
 import atexit
+import functools
 import os
+import sys
 from types import TracebackType
 from typing import Any
 
@@ -13,6 +15,12 @@ _started: dict[str, str] = {}
 """The server behind each URL of this process's proxies. A client may outlive its block."""
 
 atexit.register(native.Server.close_gate)
+
+
+@functools.cache
+def _judge_connections() -> None:
+    """Once, and only for a program that starts a proxy, since a hook cannot be removed."""
+    sys.addaudithook(native.judge_connection)
 
 
 def without_proxy(text: str) -> str:
@@ -57,6 +65,7 @@ class Proxy:
     def __enter__(self) -> "Proxy":
         if self._server is not None:
             raise StoreError("the proxy is running already")
+        _judge_connections()
         self._before = self._run.summary()
         self._server = native.Server(self._run, self._settings)
         self.env = self._server.env

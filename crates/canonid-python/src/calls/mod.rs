@@ -56,6 +56,7 @@ pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<watch::Digest>()?;
     module.add_class::<watch::Watch>()?;
     module.add_function(wrap_pyfunction!(is_credential, &module)?)?;
+    module.add_function(wrap_pyfunction!(proxy::judge_connection, &module)?)?;
     module.add_function(wrap_pyfunction!(stub_for_schema, &module)?)?;
     module.add_function(wrap_pyfunction!(scrub::names_an_access_key, &module)?)?;
     module.add_function(wrap_pyfunction!(version_1::shape_digest, &module)?)?;

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use canonid::ParsePathError;
 use canonid_replay::proxy::{Gate, Host, Options, Proxy};
-use pyo3::{exceptions::PyValueError, prelude::*};
+use pyo3::{
+    exceptions::{PyConnectionRefusedError, PyValueError},
+    prelude::*,
+    types::PyTuple,
+};
 
 use super::{run::Run, store_error};
 
@@ -16,6 +20,25 @@ fn gate() -> canonid_replay::Result<Gate> {
     let mut kept = GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     let gate = kept.take().filter(Gate::is_ours).map_or_else(|| Gate::open(0), Ok)?;
     Ok(kept.insert(gate).clone())
+}
+
+/// An audit hook for clients that never read the proxy's variables, such as one made before its block.
+#[pyfunction]
+pub fn judge_connection(py: Python<'_>, event: &str, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
+    if event != "socket.connect" {
+        return Ok(());
+    }
+    let (socket, address): (Bound<PyAny>, Bound<PyAny>) = arguments.extract()?;
+    // Other families, such as Unix sockets, have other forms of address.
+    let internet = address.cast::<PyTuple>().ok().and_then(|it| it.get_slice(0, 2).extract::<(String, u16)>().ok());
+    let Some((host, port)) = internet else { return Ok(()) };
+    let gate = GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).clone();
+    match gate {
+        Some(gate) if socket.getattr("type")?.eq(py.import("_socket")?.getattr("SOCK_STREAM")?)? => {
+            py.detach(|| gate.judge_connection(&host, port)).map_err(PyConnectionRefusedError::new_err)
+        }
+        _ => Ok(()),
+    }
 }
 
 #[derive(FromPyObject)]

@@ -121,6 +121,10 @@ impl Gate {
         self.0.owned.as_ref().expect("only dropping takes it").0.block_on(task)
     }
 
+    pub(super) fn answering(&self) -> Option<Arc<Session>> {
+        self.is_ours().then(|| self.0.state.sessions.borrow().last().cloned())?
+    }
+
     pub(super) fn admit(&self, session: Arc<Session>) {
         *lock(&self.0.state.outside) = Some(session.outside.clone());
         self.0.state.sessions.send_modify(|sessions| sessions.push(session));

@@ -58,6 +58,11 @@ impl Address {
         Self { host: normal(host), port }
     }
 
+    /// A socket's IPv6 address has no brackets.
+    pub fn of_socket(host: &str, port: u16) -> Self {
+        if host.contains(':') { Self::new(&format!("[{host}]"), port) } else { Self::new(host, port) }
+    }
+
     pub fn of(url: &Url) -> Self {
         Self::new(url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
     }

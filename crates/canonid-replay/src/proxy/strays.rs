@@ -1,15 +1,16 @@
-//! Noticing connections that a program makes around the proxy, where Linux's `/proc` shows them.
+//! Noticing connections that a program makes around the proxy: those that Linux's `/proc` shows, and
+//! those that the proxy's own process announces.
 
 use std::{
     collections::HashSet,
     fs,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, SocketAddr, UdpSocket},
     sync::Weak,
     thread,
     time::Duration,
 };
 
-use super::{hosts::Address, session::Session};
+use super::{Gate, hosts::Address, session::Session};
 use crate::{Outcome, store::lock};
 
 /// Shorter than nearly any model call.
@@ -30,8 +31,13 @@ pub(super) fn watch(session: &Weak<Session>, process: u32) {
             for Tcp { local, remote, .. } in
                 table.iter().filter(|it| sockets.contains(&it.inode) && !known.contains(&it.inode))
             {
-                if local.ip() != remote.ip() && remote.port() != DNS_PORT && !listening.contains(&local.port()) {
-                    session.note_stray(*remote);
+                let address = Address::of_socket(&remote.ip().to_string(), remote.port());
+                let is_outward =
+                    local.ip() != remote.ip() && !address.is_loopback() && !listening.contains(&local.port());
+                if is_outward && remote.port() != DNS_PORT && !session.excuses(&address) {
+                    let remedy = "give that client a base URL with --upstream, or --allow it";
+                    let message = format!("the program went around the proxy to {address}; {remedy}");
+                    session.note_stray(&address, Outcome::Unseen, message);
                 }
             }
         }
@@ -88,21 +94,52 @@ fn end(text: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
-impl Session {
-    fn note_stray(&self, remote: SocketAddr) {
-        let address = Address::new(remote.to_string().rsplit_once(':').unwrap_or_default().0, remote.port());
-        if address.is_loopback()
-            || self.is_allowed(&address)
-            || self.options.allow.iter().any(|it| it.resolves_to(remote))
-        {
-            return;
+impl Gate {
+    /// Decides on a TCP connection that this process is about to make by itself. One that goes around
+    /// a running proxy is logged as unseen, or refused in a mode that lets nothing out unseen.
+    pub fn judge_connection(&self, host: &str, port: u16) -> Result<(), String> {
+        let (Some(session), address) = (self.answering(), Address::of_socket(host, port)) else { return Ok(()) };
+        if (address.is_loopback() || is_own(&address)) && !session.reads(&address) || session.excuses(&address) {
+            return Ok(());
         }
-        let message = format!(
-            "the program went around the proxy to {address}; give that client a base URL with --upstream, or --allow it"
-        );
-        if lock(&self.notes).add(message) {
-            self.log_unseen(&address.to_string(), Outcome::Unseen);
+        let mode = session.run.mode();
+        let remedy = "make its client after the proxy has started, give it the proxy's URL, or allow the host";
+        if mode.is_open() {
+            let message = format!("the program went around the proxy to {address}; {remedy}");
+            session.note_stray(&address, Outcome::Unseen, message);
+            return Ok(());
+        }
+        let message = format!("{mode} mode refused a connection around the proxy to {address}; {remedy}");
+        if session.note_stray(&address, Outcome::Refused, message.clone()) {
+            session.note_miss(&message);
+        }
+        Err(message)
+    }
+}
+
+/// Whether it is one of this machine's addresses. Connecting a UDP socket only chooses a route.
+fn is_own(address: &Address) -> bool {
+    address.bare_host().parse().is_ok_and(|ip: IpAddr| {
+        let any = if ip.is_ipv4() { IpAddr::from([0; 4]) } else { IpAddr::from([0; 16]) };
+        let local = UdpSocket::bind((any, 0)).and_then(|it| it.connect((ip, address.port)).and(it.local_addr()));
+        local.is_ok_and(|local| local.ip() == ip)
+    })
+}
+
+impl Session {
+    /// Whether it is allowed, as it is written or by a name that has this IP address.
+    fn excuses(&self, address: &Address) -> bool {
+        let is_named = |ip| self.options.allow.iter().any(|it| it.resolves_to(SocketAddr::new(ip, address.port)));
+        self.is_allowed(address) || address.bare_host().parse().is_ok_and(is_named)
+    }
+
+    /// Says whether it is new.
+    fn note_stray(&self, address: &Address, outcome: Outcome, message: String) -> bool {
+        let is_new = lock(&self.notes).add(message);
+        if is_new {
+            self.log_unseen(&address.to_string(), outcome);
             lock(&self.report).was_bypassed = true;
         }
+        is_new
     }
 }
