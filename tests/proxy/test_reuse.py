@@ -137,3 +137,15 @@ def test_a_large_binary_answer_and_a_large_request_come_back_unchanged(work, llm
         replies = [proxy.send({"input": "é" * 2_000_000}, "/audio/speech") for _ in range(2)]
     assert [(reply.body == sound, reply.headers["content-type"]) for reply in replies] == [(True, "audio/mpeg")] * 2
     assert llm.calls == 1
+
+
+def test_a_prune_without_flags_keeps_imported_recordings(work):
+    with work.serve() as proxy:
+        proxy.ask()
+    export = work.canonid("calls", "export").stdout
+    work.env["CANONID_STORE"] = "imported.db"
+    for text in [export.replace("answer 1", "replaced"), export]:
+        (work.folder / "export.jsonl").write_text(text)
+        work.canonid("calls", "import", "export.jsonl")
+    assert "removed 0 runs and 1 call" in work.canonid("calls", "prune").stderr
+    assert work.canonid("calls", "export").stdout == export

@@ -45,7 +45,7 @@ enum Action {
         #[arg(long)]
         run: Option<String>,
     },
-    /// Remove the calls that no kept run used; every run is kept unless some are chosen
+    /// Remove the calls that no kept run used; unless runs are chosen, every run and recording is kept
     Prune {
         /// Keep this run
         #[arg(long, value_name = "RUN")]

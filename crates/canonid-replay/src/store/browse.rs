@@ -31,7 +31,7 @@ pub struct Entry {
     pub(crate) conditions: String,
 }
 
-/// Which runs a prune keeps. With neither field set, it keeps them all.
+/// Which runs a prune keeps. With neither field set, it keeps them all, and also the recordings that none has used yet.
 #[derive(Clone, Debug, Default)]
 pub struct Keep {
     /// The runs with these names.
@@ -124,7 +124,10 @@ impl Store {
                 runs.truncate(runs.len().saturating_sub(last));
                 runs.retain(|run| !keep.names.contains(&run.name));
                 let gone = runs.iter().map(|run| run.id.to_string()).collect::<Vec<_>>().join(",");
-                let unused = format!("FROM calls WHERE id NOT IN (SELECT call FROM log WHERE run NOT IN ({gone}))");
+                let mut unused = format!("FROM calls WHERE id NOT IN (SELECT call FROM log WHERE run NOT IN ({gone}))");
+                if keep.last.is_none() && keep.names.is_empty() {
+                    unused += &format!(" AND id NOT IN ({CURRENT})");
+                }
                 let calls: u32 = sql.query_row(&format!("SELECT count(*) {unused}"), [], |row| row.get(0))?;
                 if !is_dry_run {
                     sql.execute_batch(&format!(
