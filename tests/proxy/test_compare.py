@@ -1,7 +1,8 @@
 import json
+import re
 
 import pytest
-from mock_llm import Handler
+from mock_llm import Handler, MockLLM
 
 from .support import HI, chat_body
 
@@ -124,3 +125,29 @@ def test_an_export_replays_from_another_store(work, llm):
     assert work.canonid("calls", "export", "--store", "other.db").stdout == exported
     assert exported.splitlines() == sorted(exported.splitlines())
     assert "日本語" in exported
+
+
+def test_order_counts_among_the_writes_to_one_server(work, llm):
+    with MockLLM() as desk, MockLLM() as bank:
+        steps = {
+            "refund": lambda proxy: proxy.fetch(f"{desk.url}/tickets/1/refund", {}),
+            "close": lambda proxy: proxy.fetch(f"{desk.url}/tickets/1", method="DELETE"),
+            "read": lambda proxy: proxy.fetch(f"{desk.url}/tickets/1"),
+            "pay": lambda proxy: proxy.fetch(f"{bank.url}/payments", {}),
+            "a": lambda proxy: proxy.ask("a"),
+            "b": lambda proxy: proxy.ask("b"),
+        }
+        flags = ["--upstream", f"DESK={desk.url}", "--upstream", f"BANK={bank.url}"]
+        for name, mode, order in [
+            ("legacy", "cache", "a b read refund close pay"),
+            ("alike", "replay", "pay b refund a read close"),
+            ("swapped", "replay", "a b read close refund pay"),
+        ]:
+            with work.serve(mode, "--name", name, *flags) as proxy:
+                assert {steps[step](proxy).status for step in order.split()} == {200}
+    work.canonid("compare", "legacy", "alike")
+    report = work.canonid("compare", "legacy", "swapped", "--evidence", "evidence.json", status=1).stdout
+    assert re.search(r"another order: DELETE /tickets/1 \w+ came in place of POST /tickets/1/refund", report)
+    evidence = json.loads((work.folder / "evidence.json").read_text())
+    assert (evidence["parity"], evidence["objections"]) == (False, ["a server got the same writes in another order"])
+    work.canonid("compare", "legacy", "swapped", "--any-order")

@@ -34,13 +34,19 @@ pub struct Arguments {
     /// Show the values that differ, also in the evidence file
     #[arg(long)]
     show_values: bool,
+    /// Let writes to one server come in any order, as from a program that sends them in parallel
+    #[arg(long)]
+    any_order: bool,
 }
 
 impl Arguments {
     pub fn run(self) -> anyhow::Result<u8> {
         ensure!(self.legacy != self.new, "a run always agrees with itself; name two runs");
         let store = self.store.existing()?;
-        let comparison = store.compare(&self.legacy, &self.new, self.show_values)?;
+        let mut comparison = store.compare(&self.legacy, &self.new, self.show_values)?;
+        if self.any_order {
+            comparison.reordered.clear();
+        }
         if let Some(path) = &self.evidence {
             refuse_store(&store, path)?;
             fs::write(path, comparison.evidence()).with_context(|| format!("cannot write {path:?}"))?;
@@ -84,6 +90,10 @@ fn report(comparison: &Comparison) -> Result<String, std::fmt::Error> {
     )?;
     for objection in &comparison.objections {
         writeln!(out, "  {objection}")?;
+    }
+    for writes in &comparison.reordered {
+        let [legacy, new] = writes.each_ref().map(|write| format!("{} {:.12}", printable(&write.name), write.key));
+        writeln!(out, "  writes in another order: {new} came in place of {legacy}; --any-order allows that")?;
     }
     for ((run, totals), unseen) in comparison.runs.iter().zip(&comparison.unseen) {
         let (name, requests) = (Quoted::whole(&run.name), counted(totals.requests(), "answer"));

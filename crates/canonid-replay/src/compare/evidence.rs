@@ -20,15 +20,17 @@ const API_FIELDS: &str = "additionalProperties annotations arguments audio b64_j
 const USER_MAPS: [&str; 6] = ["arguments", "input", "logit_bias", "metadata", "properties", "variables"];
 
 impl Comparison {
-    /// Stable JSON: the same two runs give the same bytes, whatever the order of their calls.
+    /// Stable JSON: the same two runs give the same bytes, and the calls are sorted.
     pub fn evidence(&self) -> String {
         let [legacy, new] = self.runs.each_ref().map(|(run, totals)| {
             json!({"name": run.name, "mode": run.mode, "exit_status": run.exit_status, "totals": totals})
         });
+        let reordered = (!self.reordered.is_empty()).then_some("a server got the same writes in another order");
+        let objections = Vec::from_iter(self.objections.iter().map(String::as_str).chain(reordered));
         let head = json!({
             "format": "canonid-evidence-1",
             "parity": self.is_parity(),
-            "objections": self.objections,
+            "objections": objections,
             "not_compared": "the program's own output",
             "shows_values": self.shows_values,
             "legacy": legacy,

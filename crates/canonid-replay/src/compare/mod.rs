@@ -4,12 +4,17 @@ mod answer;
 mod evidence;
 mod pairing;
 pub(crate) mod stream;
+mod writes;
 
-use std::collections::BTreeMap;
+use std::collections::{
+    BTreeMap,
+    btree_map::Entry::{Occupied, Vacant},
+};
 
 use canonid::{Difference, Id, Node, Profile, Quoted, diff};
 use pairing::Matcher;
 use serde::Serialize;
+use writes::{Writes, server_written_by};
 
 use crate::{Call, Entry, Kind, Outcome, Result, RunInfo, Store, Summary};
 
@@ -72,13 +77,16 @@ pub struct Comparison {
     pub objections: Vec<String>,
     /// For each run, the hosts whose traffic it did not see.
     pub unseen: [Vec<String>; 2],
+    /// For each server that got the same writes in another order, where the runs first part. Clear it
+    /// for a program whose writes have no order.
+    pub reordered: Vec<[Entry; 2]>,
     shows_values: bool,
 }
 
 impl Comparison {
-    /// Whether both runs are complete, and agree in every call and in their exit status.
+    /// Whether both runs are complete, and agree in every call, in the order of their writes and in their exit status.
     pub fn is_parity(&self) -> bool {
-        self.objections.is_empty() && self.count(Finding::Match) == self.pairs.len()
+        self.objections.is_empty() && self.reordered.is_empty() && self.count(Finding::Match) == self.pairs.len()
     }
 
     /// How many pairs have this finding.
@@ -95,7 +103,7 @@ impl Store {
         let load = |name| self.run_info(name).and_then(|run| self.summary(&run).map(|totals| (run, totals)));
         let runs = [load(legacy)?, load(new)?];
         let (mut by_key, mut digests) = (BTreeMap::<Id, Sides>::new(), BTreeMap::new());
-        let mut unseen = [Vec::new(), Vec::new()];
+        let (mut unseen, mut writes) = ([Vec::new(), Vec::new()], Writes::default());
         for (side, (run, _)) in runs.iter().enumerate() {
             for entry in self.log(run)? {
                 if matches!(entry.outcome, Some(Outcome::Unseen | Outcome::Refused)) {
@@ -103,14 +111,18 @@ impl Store {
                     continue;
                 }
                 // A replay shares its rows with the recording, so each is read once.
-                let (answer, kind) = match digests.get(&entry.row) {
-                    Some(&known) => known,
-                    None => {
+                let (answer, kind, server) = match digests.entry(entry.row) {
+                    Occupied(known) => known.into_mut(),
+                    Vacant(place) => {
                         let call = self.call(&entry)?;
                         let digest = Id::sha256(answer::comparable(&call).as_bytes());
-                        *digests.entry(entry.row).or_insert((digest, call.request.kind))
+                        place.insert((digest, call.request.kind, server_written_by(&call.request)))
                     }
-                };
+                }
+                .clone();
+                if let Some(server) = server {
+                    writes.add(server, side, entry.clone());
+                }
                 by_key.entry(entry.key).or_default()[side].push(Logged { entry, answer, kind });
             }
         }
@@ -124,7 +136,8 @@ impl Store {
         let mut pairs = paired.into_iter().map(|calls| self.examine(calls, show_values)).collect::<Result<Vec<_>>>()?;
         pairs
             .sort_by_key(|pair| (pair.finding, pair.first().entry.key, pair.first().entry.sample, pair.first().answer));
-        Ok(Comparison { objections: objections(&runs), runs, pairs, unseen, shows_values: show_values })
+        let (objections, reordered) = (objections(&runs), writes.reordered());
+        Ok(Comparison { objections, runs, pairs, unseen, reordered, shows_values: show_values })
     }
 
     /// Each list in `alone` holds the repeats of one request that the other run has no match for.
