@@ -1,10 +1,22 @@
 //! Refusals as Python exceptions.
 
-use canonid::{Error, ErrorKind};
+use std::str::FromStr;
+
+use canonid::{Error, ErrorKind, Path};
 use pyo3::{
     exceptions::{PyMemoryError, PyTypeError, PyValueError},
     prelude::*,
 };
+
+/// An argument that is given as text, or else a ValueError.
+#[inline]
+pub fn parse<T: FromStr<Err: ToString>>(text: &str) -> PyResult<T> {
+    text.parse().map_err(|error: T::Err| PyValueError::new_err(error.to_string()))
+}
+
+pub fn parse_paths(paths: Vec<String>) -> PyResult<Vec<Path>> {
+    paths.iter().map(|path| parse(path)).collect()
+}
 
 /// A TypeError, ValueError or MemoryError with a `path` attribute, and `index` for a value of a batch.
 #[cold]

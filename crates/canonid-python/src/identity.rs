@@ -2,7 +2,7 @@
 
 use canonid::{Profile, Text, Writer};
 use pyo3::{
-    exceptions::{PyTypeError, PyValueError},
+    exceptions::PyTypeError,
     prelude::*,
     types::{PyByteArray, PyBytes, PyList, PyMapping, PyString, PyTuple},
 };
@@ -10,15 +10,11 @@ use pyo3::{
 use crate::{
     batch,
     cpython::{Raw, hex_string},
+    errors::parse,
     json_text, values,
 };
 
 type Str<'py> = PyResult<Bound<'py, PyString>>;
-
-#[inline]
-fn parse(profile: &str) -> PyResult<Profile> {
-    profile.parse().map_err(|error: canonid::ParseProfileError| PyValueError::new_err(error.to_string()))
-}
 
 fn text<'py>(value: &Bound<'py, PyAny>, profile: Profile) -> Str<'py> {
     values::with_text(value, profile, false, |text| PyString::from_bytes(value.py(), text.as_bytes()))?

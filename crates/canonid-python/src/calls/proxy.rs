@@ -1,23 +1,26 @@
 //! The proxy, on its own threads inside Python.
 
-use std::{collections::BTreeMap, sync::Mutex};
-
-use canonid::ParsePathError;
-use canonid_replay::proxy::{Gate, Host, Options, Proxy};
-use pyo3::{
-    exceptions::{PyConnectionRefusedError, PyValueError},
-    prelude::*,
-    types::PyTuple,
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use canonid_replay::proxy::{Gate, Host, Options, Proxy};
+use pyo3::{exceptions::PyConnectionRefusedError, prelude::*, types::PyTuple};
+
 use super::{run::Run, store_error};
+use crate::errors::parse_paths;
 
 /// Libraries keep their clients from one block to the next, so every block has the same gate. The
 /// lock is only ever held with the GIL.
 static GATE: Mutex<Option<Gate>> = Mutex::new(None);
 
+fn kept_gate() -> MutexGuard<'static, Option<Gate>> {
+    GATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn gate() -> canonid_replay::Result<Gate> {
-    let mut kept = GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let mut kept = kept_gate();
     let gate = kept.take().filter(Gate::is_ours).map_or_else(|| Gate::open(0), Ok)?;
     Ok(kept.insert(gate).clone())
 }
@@ -32,7 +35,7 @@ pub fn judge_connection(py: Python<'_>, event: &str, arguments: &Bound<'_, PyTup
     // Other families, such as Unix sockets, have other forms of address.
     let internet = address.cast::<PyTuple>().ok().and_then(|it| it.get_slice(0, 2).extract::<(String, u16)>().ok());
     let Some((host, port)) = internet else { return Ok(()) };
-    let gate = GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).clone();
+    let gate = kept_gate().clone();
     match gate {
         Some(gate) if socket.getattr("type")?.eq(py.import("_socket")?.getattr("SOCK_STREAM")?)? => {
             py.detach(|| gate.judge_connection(&host, port)).map_err(PyConnectionRefusedError::new_err)
@@ -72,14 +75,13 @@ pub struct Server {
 impl Server {
     #[new]
     fn new(run: &Run, settings: Settings) -> PyResult<Self> {
-        let ignore = settings.ignore.iter().map(|path| path.parse()).collect::<Result<_, ParsePathError>>();
         let hosts = |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<Vec<Host>, _>>();
         let options = Options {
             upstreams: settings.upstreams.into_iter().collect(),
             hosts: hosts(&settings.hosts).map_err(store_error)?,
             allow: hosts(&settings.allow).map_err(store_error)?,
             repeats: settings.repeats.parse().map_err(store_error)?,
-            ignore: ignore.map_err(|why| PyValueError::new_err(why.to_string()))?,
+            ignore: parse_paths(settings.ignore)?,
             ignore_headers: settings.ignore_headers,
             ..Options::default()
         };
@@ -107,6 +109,6 @@ impl Server {
     /// Closes the gate and removes its files, for when the program ends.
     #[staticmethod]
     fn close_gate() {
-        GATE.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).take();
+        kept_gate().take();
     }
 }

@@ -7,7 +7,7 @@ use pyo3::{
     types::{PyDict, PyString, PyTuple, PyType},
 };
 
-use super::{walk::parse_paths, watch::Watch};
+use super::{walk::extract_paths, watch::Watch};
 use crate::{cpython::Raw, values::Walker};
 
 // The values of `inspect.Parameter.kind`.
@@ -25,7 +25,7 @@ pub struct Parameter {
     /// It is not in the key.
     is_ignored: bool,
     /// The parts of it that are not.
-    #[pyo3(from_py_with = parse_paths)]
+    #[pyo3(from_py_with = extract_paths)]
     ignored_parts: Vec<Path>,
     /// It is `self` or `cls`, whose class counts even when it is ignored.
     is_receiver: bool,

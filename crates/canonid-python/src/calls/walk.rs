@@ -1,7 +1,7 @@
 //! Running the walker in key mode.
 
 use canonid::{Error, ErrorKind, Node, Path, Profile, Result, Writer};
-use pyo3::{exceptions::PyValueError, intern, prelude::*};
+use pyo3::{intern, prelude::*};
 
 use crate::values::{
     Walker,
@@ -49,7 +49,6 @@ pub fn spelled(root: &str, path: &Path) -> String {
     format!("{root}{}", &steps[1..]).trim_start_matches('.').to_owned()
 }
 
-pub fn parse_paths(paths: &Bound<'_, PyAny>) -> PyResult<Vec<Path>> {
-    let parse = |path: String| path.parse::<Path>().map_err(|why| PyValueError::new_err(why.to_string()));
-    paths.extract::<Vec<String>>()?.into_iter().map(parse).collect()
+pub fn extract_paths(paths: &Bound<'_, PyAny>) -> PyResult<Vec<Path>> {
+    crate::errors::parse_paths(paths.extract()?)
 }

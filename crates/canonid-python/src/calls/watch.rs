@@ -17,7 +17,7 @@ use pyo3::{
 use super::{
     reads::Stamp,
     scrub::{Use, scrub},
-    walk::{parse_paths, spelled, walk},
+    walk::{extract_paths, spelled, walk},
 };
 use crate::{
     cpython::{Builtin, Raw},
@@ -248,7 +248,7 @@ impl Watch {
         guide: &Object<'py>,
         value: &Object<'py>,
         name: &str,
-        #[pyo3(from_py_with = parse_paths)] ignored: Vec<Path>,
+        #[pyo3(from_py_with = extract_paths)] ignored: Vec<Path>,
         explains: bool,
         is_version_1: bool,
     ) -> PyResult<Digest> {

@@ -18,8 +18,9 @@ use serde::Serialize;
 use super::{
     Key, Splitter,
     arrow::{self, Mask, SIGNAL_INTERVAL},
-    parse, to_python,
+    to_python,
 };
+use crate::errors::{parse, parse_paths};
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Source>()?;
@@ -78,12 +79,8 @@ struct Settings {
 #[pyclass(frozen, module = "canonid._native")]
 pub(super) struct Job(canonid_data::Options);
 
-pub(super) fn parse_option<T: FromStr<Err: ToString>>(text: Option<String>) -> PyResult<Option<T>> {
+fn parse_option<T: FromStr<Err: ToString>>(text: Option<String>) -> PyResult<Option<T>> {
     text.as_deref().map(parse).transpose()
-}
-
-pub(super) fn parse_paths(paths: Vec<String>) -> PyResult<Vec<canonid::Path>> {
-    paths.iter().map(|path| parse(path)).collect()
 }
 
 /// A path and a compression.

@@ -5,8 +5,6 @@ mod dictionaries;
 mod jobs;
 mod text;
 
-use std::str::FromStr;
-
 use canonid::Segment;
 use canonid_data::{Error, Ratios};
 use pyo3::{
@@ -15,7 +13,10 @@ use pyo3::{
     types::{PyDict, PyString},
 };
 
-use crate::{errors, values};
+use crate::{
+    errors::{self, parse, parse_paths},
+    values,
+};
 
 pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "data")?;
@@ -46,10 +47,6 @@ fn to_python(py: Python<'_>, error: Error) -> PyErr {
     }
 }
 
-fn parse<T: FromStr<Err: ToString>>(text: &str) -> PyResult<T> {
-    text.parse().map_err(|error: T::Err| PyValueError::new_err(error.to_string()))
-}
-
 #[pyclass(frozen, module = "canonid._native")]
 struct Key(canonid_data::Key);
 
@@ -57,7 +54,7 @@ struct Key(canonid_data::Key);
 impl Key {
     #[new]
     fn new(paths: Vec<String>, ignore: Vec<String>, normalize: &str) -> PyResult<Self> {
-        let (paths, ignore) = (jobs::parse_paths(paths)?, jobs::parse_paths(ignore)?);
+        let (paths, ignore) = (parse_paths(paths)?, parse_paths(ignore)?);
         Ok(Self(canonid_data::Key { paths, ignore, normalize: parse(normalize)? }))
     }
 

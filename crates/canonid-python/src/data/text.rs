@@ -7,9 +7,10 @@ use pyo3::{exceptions::PyValueError, prelude::*};
 
 use super::{
     arrow::Mask,
-    jobs::{Findings, Job, Source, Target, destination, json, parse_paths},
+    jobs::{Findings, Job, Source, Target, destination, json},
     to_python,
 };
+use crate::errors::parse_paths;
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<TestIndex>()?;
