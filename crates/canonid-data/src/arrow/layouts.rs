@@ -43,7 +43,8 @@ pub(crate) fn without_dictionaries(schema: &Schema) -> SchemaRef {
     map_types(schema, |data_type| plain(data_type).clone())
 }
 
-fn plain(data_type: &DataType) -> &DataType {
+/// The type of the values, also where a dictionary holds them.
+pub(crate) fn plain(data_type: &DataType) -> &DataType {
     if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 

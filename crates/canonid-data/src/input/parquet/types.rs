@@ -10,7 +10,10 @@ use parquet::{
     schema::types::{SchemaDescriptor, Type, TypePtr},
 };
 
-use crate::arrow::{layouts::map_children, values};
+use crate::arrow::{
+    layouts::{map_children, plain},
+    values,
+};
 
 /// What is special about a leaf column.
 #[derive(Clone, Debug, PartialEq)]
@@ -151,11 +154,7 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     fn field(&mut self, field: &FieldRef) -> FieldRef {
-        let found = match field.data_type() {
-            DataType::Dictionary(_, values) => values,
-            other => other,
-        };
-        let (data_type, extension) = match found {
+        let (data_type, extension) = match plain(field.data_type()) {
             DataType::Struct(fields) => {
                 let mut is_variant =
                     self.has_bare_variants && fields.iter().map(|field| field.name()).eq(["value", "metadata"]);
