@@ -55,10 +55,14 @@ def _note(origin: Origin, kind: str, name: str, state: Any) -> None:
     trace.note((kind, name), Seen(os.path.abspath(name), state, not origin.library), origin)
 
 
+def _note_open(origin: Origin, name: str, flags: int) -> None:
+    trace.note_open(name, flags, native.stamp(name), trace.concerned(origin.own), origin)
+
+
 @_observer
 def _open(origin: Origin, path: Any, mode: Any, flags: int) -> None:
     if name := _name(path):
-        trace.note_open(name, flags, native.stamp(name), not origin.library, trace.concerned(origin.own), origin)
+        _note_open(origin, name, flags)
 
 
 @_observer
@@ -109,9 +113,7 @@ def _rename(origin: Origin, source: Any, target: Any, *_: Any) -> None:
 def _connect(origin: Origin, database: Any) -> None:
     name = _name(database).removeprefix("file:").partition("?")[0]
     if name not in ("", ":memory:"):
-        trace.note_open(
-            name, os.O_RDWR | os.O_CREAT, native.stamp(name), not origin.library, trace.concerned(origin.own), origin
-        )
+        _note_open(origin, name, os.O_RDWR | os.O_CREAT)
 
 
 @_observer

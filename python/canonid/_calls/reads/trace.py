@@ -172,13 +172,15 @@ def _is_library(filename: str, package: str) -> bool:
     return is_library_path(filename)
 
 
-def note_open(path: str, flags: int, stamp: Any, is_direct: bool, traces: list[Trace], origin: Origin | None) -> None:
+def note_open(path: str, flags: int, stamp: Any, traces: list[Trace], origin: Origin | None) -> None:
+    """A native library's read has no origin."""
     absolute = os.path.abspath(path)
     is_new = stamp is None and flags & os.O_CREAT
     if flags & os.O_ACCMODE == os.O_WRONLY or flags & os.O_TRUNC or is_new:
         for trace in traces:
             trace.written.add(absolute)
         return
+    is_direct = origin is not None and not origin.library
     read, seen = ("file", path), Seen(absolute, stamp, is_direct, flags & os.O_ACCMODE == os.O_RDWR)
     if origin:
         return note(read, seen, origin)
@@ -203,7 +205,7 @@ def _take_native_reads() -> None:
             for trace in traces:
                 trace.add(("folder", path), Seen(os.path.abspath(path), is_direct=False), None)
         elif not path.endswith(("-shm", "-journal")):
-            note_open(path, flags, stamp, False, traces, None)
+            note_open(path, flags, stamp, traces, None)
 
 
 def _forget_calls() -> None:
